@@ -1,0 +1,1 @@
+"""Benchmarks of cloudfiles-cli beside other engines. Start them with `benches/run`."""

@@ -1,0 +1,1 @@
+"""The suites. Each has a `run(settings)` that prints Markdown."""
