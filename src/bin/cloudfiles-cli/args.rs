@@ -1,0 +1,72 @@
+//! The command line, which is datafusion-cli's.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Parser;
+use datafusion_cli::object_storage::instrumented::InstrumentedObjectStoreMode;
+use datafusion_cli::pool_type::PoolType;
+use datafusion_cli::print_format::PrintFormat;
+use datafusion_cli::print_options::MaxRows;
+
+/// A SQL shell that loads new files into Delta tables, exactly once
+#[derive(Debug, Parser)]
+#[command(name = "cloudfiles-cli", version)]
+pub struct Args {
+    /// The folder that relative locations start from
+    #[arg(short = 'p', long)]
+    pub data_path: Option<PathBuf>,
+    /// Rows in a record batch
+    #[arg(short, long)]
+    pub batch_size: Option<NonZeroUsize>,
+    /// Run these statements and exit, at the first error with status 1
+    #[arg(short, long, num_args = 0..)]
+    pub command: Vec<String>,
+    /// The limit of the memory pool, such as 10g
+    #[arg(short, long, value_parser = size)]
+    pub memory_limit: Option<usize>,
+    /// Run the statements in these files and exit, at the first error with status 1
+    #[arg(short, long, num_args = 0..)]
+    pub file: Vec<PathBuf>,
+    /// Run these files at the start, in place of ~/.datafusionrc
+    #[arg(short, long, num_args = 0..)]
+    pub rc: Option<Vec<PathBuf>>,
+    /// How results are printed
+    #[arg(long, value_enum, default_value_t = PrintFormat::Automatic)]
+    pub format: PrintFormat,
+    /// Print no banner, row counts, timings or progress
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// How the memory pool is shared: greedy or fair
+    #[arg(long, default_value_t = PoolType::Greedy)]
+    pub mem_pool_type: PoolType,
+    /// How many of the largest users of memory to name when it runs out
+    #[arg(long, default_value_t = 3)]
+    pub top_memory_consumers: usize,
+    /// The most rows that the table format shows: a number, or inf
+    #[arg(long, default_value = "40")]
+    pub maxrows: MaxRows,
+    /// Colour SQL as it is typed
+    #[arg(long)]
+    pub color: bool,
+    /// The disk space that queries may spill to, such as 10g
+    #[arg(short, long, value_parser = size)]
+    pub disk_limit: Option<usize>,
+    /// Report requests to object stores: disabled, summary or trace
+    #[arg(long, default_value_t = InstrumentedObjectStoreMode::Disabled)]
+    pub object_store_profiling: InstrumentedObjectStoreMode,
+}
+
+impl Args {
+    pub fn is_interactive(&self) -> bool {
+        self.command.is_empty() && self.file.is_empty()
+    }
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let text = text.to_lowercase();
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let power = ["", "k", "m", "g", "t"].iter().position(|unit| *unit == text[digits.len()..].trim_end_matches('b'));
+    let bytes = digits.parse::<usize>().ok().zip(power).and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    bytes.ok_or("expected a size such as 512m or 10g".to_owned())
+}

@@ -1,0 +1,25 @@
+//! The target side: Delta tables, their schema changes, their data files and their commits.
+
+mod align;
+mod commit;
+mod constraints;
+mod features;
+mod log;
+mod maintenance;
+mod parquet;
+mod partitions;
+mod rewrite;
+mod stats;
+mod table;
+mod upload;
+mod write;
+mod writer;
+
+pub use align::{SchemaRules, align};
+pub use commit::{Commit, Landing, Operation};
+pub use log::Log;
+pub use maintenance::Maintenance;
+pub use rewrite::Replace;
+pub use table::{DeltaTable, DeltaView};
+pub use upload::Upload;
+pub use write::{Write, WriteMode};

@@ -1,0 +1,108 @@
+//! Finds and reads the data files that a commit takes away.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+use datafusion::dataframe::DataFrame;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
+use datafusion::physical_plan::ExecutionPlan;
+use deltalake_core::delta_datafusion::TableProviderBuilder;
+use deltalake_core::kernel::{Remove, Snapshot};
+use futures::{StreamExt, TryStreamExt};
+
+use super::Log;
+use super::log::log_store;
+use super::table::provider;
+use crate::error::Result;
+
+const FILE_COLUMN: &str = "__cloudfiles_data_file";
+
+/// The rows to take out: those with one of `paths` in `column`.
+#[derive(Debug, Clone)]
+pub struct Replace {
+    pub column: String,
+    pub paths: Vec<String>,
+}
+
+impl Replace {
+    fn matches(&self) -> Expr {
+        ident(&self.column).in_list(self.paths.iter().map(lit).collect(), false)
+    }
+}
+
+pub struct Rewrite<'a> {
+    log: &'a Log,
+    snapshot: Arc<Snapshot>,
+    state: &'a SessionState,
+}
+
+impl<'a> Rewrite<'a> {
+    pub async fn open(log: &'a Log, state: &'a SessionState) -> Result<Self> {
+        Ok(Self {
+            snapshot: Arc::new(Snapshot::try_new(log_store(&log.location).as_ref(), log.version()).await?),
+            log,
+            state,
+        })
+    }
+
+    pub async fn all_files(&self) -> Result<Vec<Remove>> {
+        let files = self.snapshot.file_views(log_store(&self.log.location).as_ref(), None);
+        Ok(files.map_ok(|file| file.remove_action(true)).try_collect().await?)
+    }
+
+    async fn read(&self, configure: impl FnOnce(TableProviderBuilder) -> TableProviderBuilder) -> Result<DataFrame> {
+        let table = provider(&self.log.location, Arc::clone(&self.snapshot), self.state, configure).await?;
+        Ok(DataFrame::new(
+            self.state.clone(),
+            LogicalPlanBuilder::scan("target", provider_as_source(table), None)?.build()?,
+        ))
+    }
+
+    pub async fn files_with(&self, replace: &Replace) -> Result<Vec<Remove>> {
+        let rows = self.read(|table| table.with_file_column(FILE_COLUMN)).await?.filter(replace.matches())?;
+        let mut names = HashSet::new();
+        for batch in rows.select([ident(FILE_COLUMN)])?.distinct()?.collect().await? {
+            let urls = arrow::compute::cast(batch.column(0), &DataType::Utf8)?;
+            names.extend(urls.as_string::<i32>().iter().flatten().map(|url| file_name(url).to_owned()));
+        }
+        // By name alone, as folders are escaped in several ways. A file too many is only rewritten whole.
+        Ok(self.all_files().await?.into_iter().filter(|file| names.contains(file_name(&file.path))).collect())
+    }
+
+    /// The rows of `files`, less those that `replace` picks.
+    pub async fn surviving_rows(&self, files: &[Remove], replace: Option<&Replace>) -> Result<Arc<dyn ExecutionPlan>> {
+        let Some(replace) = replace else { return Ok(self.read(|table| table).await?.create_physical_plan().await?) };
+        let chosen: HashSet<_> = files.iter().map(|file| file.path.as_str()).collect();
+        let all =
+            self.snapshot.file_views(log_store(&self.log.location).as_ref(), None).try_collect::<Vec<_>>().await?;
+        #[expect(deprecated, reason = "a scan of chosen files takes Add actions, and this is the only way to them")]
+        let adds: Vec<_> =
+            all.iter().filter(|file| chosen.contains(&*file.path())).map(|file| file.add_action()).collect();
+        let rows = self.read(|table| table.with_adds(adds)).await?;
+        Ok(rows.filter(replace.matches().is_not_true())?.create_physical_plan().await?)
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Log {
+    pub async fn has_rows(&self, state: &SessionState) -> Result<bool> {
+        if self.state.is_none() {
+            return Ok(false);
+        }
+        let rewrite = Rewrite::open(self, state).await?;
+        let files = rewrite.snapshot.file_views(log_store(&self.location).as_ref(), None);
+        Ok(files
+            .try_filter(|file| std::future::ready(file.num_records() != Some(0)))
+            .next()
+            .await
+            .transpose()?
+            .is_some())
+    }
+}

@@ -1,0 +1,190 @@
+//! One write to a table, from its schema to the commit that would make it visible.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Fields, Schema};
+use datafusion::common::runtime::JoinSet;
+use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::MemoryConsumer;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use delta_kernel::actions::Metadata;
+use delta_kernel::engine::arrow_conversion::TryIntoArrow;
+use futures::{StreamExt, TryStreamExt};
+use serde_json::json;
+
+use super::constraints::Constraints;
+use super::partitions::partition_columns;
+use super::rewrite::Rewrite;
+use super::stats::Indexed;
+use super::writer::{FileLayout, Writer};
+use super::{Commit, DeltaTable, Landing, Log, Operation, Replace, SchemaRules, align, features};
+use crate::error::{Result, fail, some_of};
+use crate::schema::Change;
+use crate::value::Zone;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WriteMode {
+    Append,
+    Overwrite,
+}
+
+pub struct Write {
+    layout: Arc<FileLayout>,
+    metadata: Metadata,
+    has_new_metadata: bool,
+    mode: WriteMode,
+    widens: bool,
+    /// To the table's schema.
+    pub changes: Vec<Change>,
+}
+
+impl Write {
+    /// Decides the table's next schema for a query with these columns, or says why it cannot take them.
+    pub fn plan(
+        table: &DeltaTable,
+        log: &Log,
+        query: &Fields,
+        mode: WriteMode,
+        rules: SchemaRules,
+        zone: Zone,
+        state: &SessionState,
+    ) -> Result<Self> {
+        let current = log.state.as_ref();
+        current.map(|current| features::check_writable(current, &table.location)).transpose()?;
+        let starts_afresh = current.is_none() || (mode == WriteMode::Overwrite && table.options.overwrite_schema);
+        let base = if starts_afresh {
+            table.declared.clone()
+        } else {
+            current.map(|current| current.metadata.parse_schema()).transpose()?
+        };
+        let rules = SchemaRules { widen_to_string: rules.widen_to_string || table.options.widen_to_string };
+        let aligned = align(base.as_ref(), query, rules)?;
+        let changes = if base.is_some() { aligned.changes.clone() } else { Vec::new() };
+        if !changes.is_empty() && !table.options.merge_schema {
+            fail!(
+                Mismatch,
+                "The rows need a change to the table `{}`: {}. Nothing was written. To allow that, give the table the option mergeSchema 'true'.",
+                table.name,
+                some_of(&changes, "; ")
+            );
+        }
+
+        let schema: Schema = (&aligned.schema).try_into_arrow()?;
+        let kept = current
+            .map(|current| current.metadata.partition_columns())
+            .filter(|_| !starts_afresh || table.partition_by.is_empty());
+        let partition_columns = partition_columns(kept.unwrap_or(&table.partition_by), &schema)?;
+        let partition_names: Vec<_> = partition_columns.iter().map(|index| schema.field(*index).name()).collect();
+        table.check_partitioning(
+            current.filter(|_| !starts_afresh).map(|current| current.metadata.partition_columns()),
+        )?;
+        let mut metadata = match current {
+            Some(current) => serde_json::to_value(&current.metadata)?,
+            None => json!({
+                "id": uuid::Uuid::new_v4().to_string(),
+                "format": { "provider": "parquet", "options": {} },
+                "configuration": table.options.properties,
+                "createdTime": chrono::Utc::now().timestamp_millis(),
+            }),
+        };
+        metadata["schemaString"] = serde_json::to_string(&aligned.schema)?.into();
+        metadata["partitionColumns"] = json!(partition_names);
+        let metadata: Metadata = serde_json::from_value(metadata)?;
+
+        let lenient = Arc::new(Schema::new(
+            schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect::<Vec<_>>(),
+        ));
+        let file_size = metadata.configuration().get("delta.targetFileSize").and_then(|size| size.parse().ok());
+        let layout = Arc::new(FileLayout {
+            table: table.location.clone(),
+            constraints: Constraints::of(&metadata, &aligned.schema, &lenient, state)?,
+            indexed: Indexed::of(metadata.configuration()),
+            file_size: file_size.unwrap_or(256 << 20),
+            schema: Arc::new(schema),
+            written: Default::default(),
+            lenient,
+            partition_columns,
+            zone,
+        });
+        let (has_new_metadata, widens) = (starts_afresh || !changes.is_empty(), !starts_afresh && aligned.widens());
+        if widens || (mode == WriteMode::Overwrite && current.is_some()) {
+            check_removable(log)?;
+        }
+        Ok(Self { layout, metadata, has_new_metadata, mode, widens, changes })
+    }
+
+    /// Runs `plan`, and writes its rows to files that no reader sees yet. Returns their number.
+    pub async fn rows_from(&self, plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<u64> {
+        let (context, mut writers) = (state.task_ctx(), JoinSet::new());
+        for partition in 0..plan.output_partitioning().partition_count() {
+            let memory = MemoryConsumer::new(format!("DeltaWriter[{partition}]")).register(context.memory_pool());
+            let mut writer = Writer::new(Arc::clone(&self.layout), memory)?;
+            let mut batches = plan.execute(partition, Arc::clone(&context))?;
+            writers.spawn(async move {
+                while let Some(batch) = batches.try_next().await? {
+                    writer.write(batch).await?;
+                }
+                writer.finish().await
+            });
+        }
+        let mut rows = 0;
+        while let Some(written) = writers.join_next().await {
+            rows += written??;
+        }
+        Ok(rows)
+    }
+
+    /// The commit for the rows written, less any that `replace` picks. Creates the table if need be, and returns
+    /// `None` if a rival did so first.
+    pub async fn prepare(
+        &self,
+        log: &mut Log,
+        rows: u64,
+        replace: Option<&Replace>,
+        state: &SessionState,
+    ) -> Result<Option<Commit>> {
+        let overwrites = self.mode == WriteMode::Overwrite;
+        let mut commit =
+            Commit { rows, ..Commit::new(if overwrites { Operation::Overwrite } else { Operation::Append }) };
+        if log.state.is_none() {
+            if log.create(&self.metadata).await? == Landing::Conflict {
+                return Ok(None);
+            }
+        } else if self.has_new_metadata {
+            commit.metadata = Some(self.metadata.clone());
+        }
+        if overwrites || self.widens || replace.is_some() {
+            let rewrite = Rewrite::open(log, state).await?;
+            commit.has_read = true;
+            commit.removes = match replace.filter(|_| !self.widens) {
+                Some(replace) => rewrite.files_with(replace).await?,
+                None => rewrite.all_files().await?,
+            };
+            if !overwrites && !commit.removes.is_empty() {
+                check_removable(log)?;
+                self.rows_from(rewrite.surviving_rows(&commit.removes, replace).await?, state).await?;
+            }
+        }
+        commit.adds = self.layout.written.lock().clone();
+        Ok(Some(commit))
+    }
+
+    /// Deletes the files written. Only for a write that is certain never to land.
+    pub async fn discard(self) {
+        let (table, written) = (&self.layout.table, std::mem::take(&mut *self.layout.written.lock()));
+        let deletions = futures::stream::iter(written).map(|add| async move { table.delete(&add.path).await });
+        // What stays is an orphan, which VACUUM takes.
+        deletions.buffer_unordered(16).count().await;
+    }
+}
+
+fn check_removable(log: &Log) -> Result<()> {
+    if log.property("delta.appendOnly").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        fail!(
+            Unsupported,
+            "{} has delta.appendOnly set, so its rows cannot be replaced, nor rewritten to widen a column.",
+            log.location
+        );
+    }
+    Ok(())
+}

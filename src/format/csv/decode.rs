@@ -1,0 +1,103 @@
+//! Takes CSV cells to columns, or to the shapes that inference keeps.
+
+use std::sync::Arc;
+
+use super::records::{Cell, Records};
+use super::{CsvOptions, Head};
+use crate::error::Result;
+use crate::format::rows::{Cause, Target};
+use crate::format::text::Chunk;
+use crate::format::{ReadOptions, Rows};
+use crate::schema::{Members, Place, Scalars, Typing};
+use crate::value::{Origin, Spelling};
+
+/// A cell's value; `None` for NULL.
+#[inline(always)]
+fn value<'a>(
+    bytes: &'a [u8],
+    cell: &Cell,
+    head: &Head,
+    options: &CsvOptions,
+    scratch: &'a mut Vec<u8>,
+) -> Option<&'a [u8]> {
+    let mut text = head.dialect.text(bytes, cell, scratch);
+    if head.trim_start {
+        text = text.trim_ascii_start();
+    }
+    if options.trim_end {
+        text = text.trim_ascii_end();
+    }
+    (!text.is_empty() && options.null_value.as_deref() != Some(text)).then_some(text)
+}
+
+/// The column for each cell. A column's own spelling is the only one in a header, so another needs no waiting.
+fn targets(head: &Head, rows: &Rows) -> Vec<Target> {
+    head.names.iter().map(|name| rows.fields.names.resolve(&name.text)).collect()
+}
+
+/// Decodes from `chunk.at` until the chunk ends or the batch is full.
+pub fn decode(chunk: &mut Chunk, head: &Head, rows: &mut Rows) -> Result<()> {
+    let layout = Arc::clone(&rows.layout);
+    let ReadOptions { csv: options, conventions, case_sensitive, .. } = &layout.read;
+    let (bytes, targets, mut scratch) = (&chunk.bytes, targets(head, rows), Vec::new());
+    let mut records = Records::new(&head.dialect, bytes, chunk.at);
+    while !rows.is_full()
+        && let Some(record) = records.next()
+    {
+        let position = chunk.offset + record.range.start as u64;
+        if record.is_malformed {
+            rows.malformed(&bytes[record.range.clone()], position, || chunk.line_of(record.range.start))?;
+            continue;
+        }
+        if records.is_blank() {
+            continue;
+        }
+        rows.start_record();
+        for ((cell, target), name) in records.cells.iter().zip(&targets).zip(&head.names) {
+            let Some(text) = value(bytes, cell, head, options, &mut scratch) else { continue };
+            match target {
+                Target::Variant(index) if *case_sensitive => {
+                    let node = rows.fields.members[*index as usize].builder.node;
+                    rows.rescue_text(Some((node, Cause::Surplus)), &name.text, text);
+                }
+                _ => rows.put_text(*target, &name.text, text, conventions),
+            }
+        }
+        for (index, cell) in records.cells.iter().enumerate().skip(targets.len()) {
+            if let Some(text) = value(bytes, cell, head, options, &mut scratch) {
+                rows.rescue_text(Some((0, Cause::Surplus)), &format!("_c{index}"), text);
+            }
+        }
+        rows.end_record(position, record.range.len())?;
+    }
+    chunk.at = records.at;
+    Ok(())
+}
+
+/// The shape of a chunk's well-formed records; `None` if it has none.
+pub fn observe(chunk: &Chunk, head: &Head, read: &ReadOptions, typing: Typing, file: usize) -> Option<Members> {
+    let mut columns = vec![Scalars::default(); head.names.len()];
+    let (mut records, mut scratch) = (Records::new(&head.dialect, &chunk.bytes, chunk.at), Vec::new());
+    let names_suffice = typing == Typing::Strings && !head.names.iter().any(|name| name.is_made_up);
+    let mut has_records = false;
+    while !(has_records && names_suffice)
+        && let Some(record) = records.next()
+    {
+        if record.is_malformed || records.is_blank() {
+            continue;
+        }
+        has_records = true;
+        for (cell, column) in records.cells.iter().zip(&mut columns).filter(|(_, column)| !column.is_text()) {
+            if let Some(text) = value(&chunk.bytes, cell, head, &read.csv, &mut scratch) {
+                column.add(text, Spelling::Untyped, Origin::Inferred, &read.conventions);
+            }
+        }
+    }
+    let mut members = Members::default();
+    for ((name, column), position) in head.names.iter().zip(&columns).zip(0..) {
+        if !(name.is_made_up && column.is_empty()) {
+            members.entry(&name.text, Place { file, position }).scalars.merge(column);
+        }
+    }
+    has_records.then_some(members)
+}

@@ -1,0 +1,10 @@
+//! JSON in any framing, decoded in one pass from bytes to Arrow buffers.
+
+mod cursor;
+mod decode;
+mod framing;
+mod observe;
+
+pub use decode::{decode, decode_record};
+pub use framing::{is_record_boundary, last_record_boundary};
+pub use observe::{Memory, Sight, observe, observe_record, observe_value};

@@ -1,0 +1,218 @@
+//! `cleanSource`: moves or deletes files whose rows have been in the table long enough.
+
+use std::time::{Duration, Instant};
+
+use datafusion::execution::SessionState;
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectStoreExt;
+use serde::{Deserialize, Serialize};
+
+use super::Load;
+use super::run::Run;
+use crate::checkpoint::{FileRecord, FileState};
+use crate::delta::Upload;
+use crate::discover::{LandingZone, SourceFile};
+use crate::error::{Result, error, fail};
+use crate::options::CleanAction;
+use crate::scan::hash_of;
+use crate::store::{Created, Location, check_format_version, found};
+
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+const FILES_A_COMMIT: usize = 100_000;
+
+/// Kept in the zone, the one place that every reader of it can see.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claim {
+    format_version: u32,
+    stream: String,
+    table: String,
+    /// From the zone, if they are in one store.
+    relative_table: Option<String>,
+}
+
+pub struct Cleaner {
+    destination: Option<Location>,
+    retention: Duration,
+    next_pass: Option<Instant>,
+    /// A pass reads the whole checkpoint, so passes keep their distance.
+    not_before: Instant,
+}
+
+impl Cleaner {
+    /// Refuses a stream on a zone that another stream cleans, since files would go before it has read them.
+    pub async fn claim(load: &Load, state: &SessionState) -> Result<Option<Self>> {
+        let (zone, options, table) = (&load.source.zone, &load.source.options, &load.table.location);
+        let cleaner = options.clean.as_ref().map(|clean| -> Result<Self> {
+            let destination = match &clean.action {
+                CleanAction::Delete => None,
+                CleanAction::MoveTo(text) => Some(Location::resolve(text, &options.credentials, state.runtime_env())?),
+            };
+            if let Some(destination) = destination.as_ref().filter(|destination| destination.inside(&zone.root).is_some()) {
+                fail!(Invalid, "cleanSource.moveDestination {destination} is inside the source {}, so moved files would load again.", zone.root);
+            }
+            Ok(Self { destination, retention: clean.retention, next_pass: Some(Instant::now()), not_before: Instant::now() })
+        });
+        let cleaner = cleaner.transpose()?;
+
+        let name =
+            format!("_cloudfiles_cleaner_{:016x}.json", twox_hash::XxHash3_64::oneshot(zone.pattern().as_bytes()));
+        let ours = Claim {
+            format_version: 1,
+            stream: load.stream_name().to_owned(),
+            table: table.to_string(),
+            relative_table: table.relative_to(&zone.root),
+        };
+        let mut stored = zone.root.get(&name).await?;
+        if stored.is_none()
+            && cleaner.is_some()
+            && zone.root.create(&name, serde_json::to_vec_pretty(&ours)?.into()).await? == Created::NameTaken
+        {
+            stored = zone.root.get(&name).await?;
+        }
+        if let Some(json) = stored {
+            let place = zone.root.describe(&name);
+            check_format_version(&json, ours.format_version, &place)?;
+            let theirs: Claim = serde_json::from_slice(&json)
+                .map_err(|cause| error!(Doubt, "{place} is damaged ({cause}). Delete it."))?;
+            let same_table = theirs.table == ours.table
+                || (ours.relative_table.is_some() && theirs.relative_table == ours.relative_table);
+            if !same_table || theirs.stream != ours.stream {
+                fail!(
+                    Doubt,
+                    "The stream `{}` into {} uses cleanSource on {}, so files may go before another stream has read them. Feed \
+                     this table from that one; or, if that stream no longer cleans, delete {place}.",
+                    theirs.stream,
+                    theirs.table,
+                    zone.root
+                );
+            }
+        }
+        Ok(cleaner)
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.next_pass.map_or(Duration::MAX, |next| next.max(self.not_before).saturating_duration_since(Instant::now()))
+    }
+
+    fn pass_within(&mut self, delay: Duration) {
+        let due = Instant::now() + delay;
+        self.next_pass = Some(self.next_pass.map_or(due, |next| next.min(due)));
+    }
+
+    pub fn note_commit(&mut self) {
+        self.pass_within(self.retention);
+    }
+}
+
+/// Returns false for a file that no longer holds the bytes that were loaded, which stays.
+async fn remove(zone: &LandingZone, destination: Option<&Location>, record: &FileRecord) -> Result<bool> {
+    let Some(file) = zone.stat(&record.file.path).await? else { return Ok(true) };
+    if file.size != record.file.size || hash_of(&zone.root, file.clone()).await? != Some(record.hash) {
+        return Ok(false);
+    }
+    if let Some(destination) = destination {
+        copy(&zone.root, destination, &file, record.hash).await?;
+    }
+    let is_unchanged = zone.stat(&file.path).await?.is_none_or(|now| now.is_same_version(&file));
+    if is_unchanged {
+        zone.root.delete(&file.path).await?;
+    }
+    Ok(is_unchanged)
+}
+
+/// Keeps the file's path. If another file has that, the copy has its hash before its extension.
+async fn copy(from: &Location, to: &Location, file: &SourceFile, hash: u64) -> Result<()> {
+    let name_start = file.path.rfind('/').map_or(0, |slash| slash + 1);
+    let (stem, extension) =
+        file.path.split_at(file.path[name_start..].find('.').map_or(file.path.len(), |dot| name_start + dot));
+    for path in [file.path.clone(), format!("{stem}-{hash:016x}{extension}")] {
+        let (source, target) = (from.object(&file.path)?, to.object(&path)?);
+        if let Some(there) = found(to.store().head(&target).await)? {
+            let there = match to.local() {
+                Some(folder) => SourceFile::on_disk(path.clone(), &std::fs::metadata(folder.join(&path))?),
+                None => SourceFile::in_store(path, there),
+            };
+            if there.size == file.size && hash_of(to, there).await? == Some(hash) {
+                return Ok(());
+            }
+        } else if to.relative_to(from).is_some() && to.store().copy_if_not_exists(&source, &target).await.is_ok() {
+            return Ok(());
+        } else {
+            let (mut upload, mut content) =
+                (Upload::new(to.store().clone(), target), from.store().get(&source).await?.into_stream());
+            while let Some(bytes) = content.try_next().await? {
+                upload.write(bytes).await?;
+            }
+            return upload.finish().await;
+        }
+    }
+    fail!(Storage, "{} is taken by another file", to.describe(&file.path))
+}
+
+impl Run {
+    /// Cleans the files that are due, and records what became of each.
+    pub(super) async fn clean(&mut self) -> Result<()> {
+        let Some(cleaner) = self.cleaner.as_mut().filter(|cleaner| cleaner.time_left().is_zero()) else {
+            return Ok(());
+        };
+        let (started, retention, destination) = (Instant::now(), cleaner.retention, cleaner.destination.clone());
+        let cutoff = chrono::Utc::now().timestamp_micros() - retention.as_micros() as i64;
+        let (mut due, mut next) = (Vec::new(), None::<i64>);
+        self.stream
+            .for_each_record(|record| {
+                match record.state.is_loaded() {
+                    true if record.time <= cutoff => due.push(record.clone()),
+                    true => next = Some(next.map_or(record.time, |next| next.min(record.time))),
+                    false => {}
+                }
+                Ok(())
+            })
+            .await?;
+        (cleaner.next_pass, cleaner.not_before) = (None, Instant::now() + 20 * started.elapsed());
+        if let Some(next) = next {
+            cleaner.pass_within(Duration::from_micros((next - cutoff) as u64));
+        }
+        while !due.is_empty() && self.schema.is_some() {
+            let (source, destination) = (self.load.source.clone(), destination.as_ref());
+            let attempts = due
+                .split_off(due.len().saturating_sub(FILES_A_COMMIT))
+                .into_iter()
+                .map(async |record| (remove(&source.zone, destination, &record).await, record));
+            let attempts: Vec<_> =
+                futures::stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(16).collect().await;
+            let records =
+                attempts.into_iter().filter_map(|(result, record)| self.record_attempt(result, record)).collect();
+            self.commit_cleaned(records).await?;
+        }
+        Ok(())
+    }
+
+    fn record_attempt(&mut self, result: Result<bool>, record: FileRecord) -> Option<FileRecord> {
+        match result {
+            Ok(is_gone) => is_gone.then_some(FileRecord { state: FileState::Cleaned, error: None, ..record }),
+            Err(cause) => {
+                self.events.notice(format!(
+                    "cleanSource could not remove {}, and will try again: {cause}",
+                    self.describe(&record.file)
+                ));
+                self.cleaner.as_mut()?.pass_within(RETRY_AFTER);
+                (record.state != FileState::CleanFailed).then(|| FileRecord {
+                    state: FileState::CleanFailed,
+                    error: Some(cause.to_string()),
+                    ..record
+                })
+            }
+        }
+    }
+
+    async fn commit_cleaned(&mut self, mut records: Vec<FileRecord>) -> Result<()> {
+        while !self.commit_records(records.clone()).await? {
+            self.catch_up().await?;
+            // A rival may have loaded a newer file of that name meanwhile.
+            let index = self.stream.index.read();
+            records.retain(|record| index.is_current(&record.file));
+        }
+        Ok(())
+    }
+}

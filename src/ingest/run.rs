@@ -1,0 +1,373 @@
+//! A run: rounds that each find files, and then load them batch by batch.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::execution::SessionState;
+
+use super::clean::Cleaner;
+use super::pick::Trace;
+use super::stream::Stream;
+use super::{Load, Summary, guards, paths};
+use crate::checkpoint::{CheckpointStore, FileRecord, FileState, Header, Identity};
+use crate::delta::WriteMode;
+use crate::discover::{Arrival, Selection, SourceFile};
+use crate::error::{Result, fail, some_of};
+use crate::event::{Commit, Event, Events};
+use crate::scan::{Outcome, Resolved, SourceSchema, SourceView};
+use crate::schema::{SchemaStore, SchemaVersion};
+
+/// A batch that loses to other writers this often in a row gives up.
+const MAX_CONFLICTS: u32 = 1000;
+
+pub struct Run {
+    pub(super) load: Load,
+    pub(super) state: SessionState,
+    pub(super) events: Events,
+    pub(super) stream: Stream,
+    pub(super) schemas: SchemaStore,
+    pub(super) schema: Option<SchemaVersion>,
+    /// Since the last commit.
+    pub(super) schema_changes: u64,
+    identity: Identity,
+    pub(super) trace: Option<Trace>,
+    pub(super) cleaner: Option<Cleaner>,
+    /// Found and not yet loaded, oldest first.
+    pub(super) backlog: VecDeque<SourceFile>,
+    pub(super) backlog_bytes: u64,
+    /// The files that a first run leaves out, until its first commit records them.
+    pub(super) baseline: Vec<FileRecord>,
+    /// Paths whose rows are to be swapped, changed or not.
+    pub(super) reloads: HashSet<String>,
+    /// Whether to commit even with nothing new, to record what the statement has settled.
+    pub(super) must_commit: bool,
+    /// A line for each file that could not be loaded.
+    pub(super) problems: Vec<String>,
+    /// Those files as they were then, so that a run without end tries them again only when they change.
+    set_aside: HashMap<String, SourceFile>,
+    is_first_round: bool,
+}
+
+/// Loads what one listing finds.
+pub async fn run_once(load: Load, state: SessionState) -> Result<Summary> {
+    let (mut run, mut total) = (Run::start(load, state).await?, Summary::default());
+    run.find(&Arrival::Anything).await?;
+    while let Some(batch) = run.next_batch().await? {
+        total.add(batch);
+    }
+    run.clean().await?;
+    if !run.problems.is_empty() {
+        let others = if total.files > 0 {
+            format!("\nThe other files loaded: {} rows from {} files.", total.rows, total.files)
+        } else {
+            String::new()
+        };
+        fail!(BadFiles, "{}{others}", some_of(&run.problems, "\n"));
+    }
+    Ok(Summary {
+        version: run.stream.log.version(),
+        schema_changes: total.schema_changes + run.schema_changes,
+        ..total
+    })
+}
+
+impl Run {
+    pub(super) async fn start(mut load: Load, state: SessionState) -> Result<Self> {
+        let mut source = load.source.as_ref().clone();
+        source.zone = source.zone.without(&load.table.location)?;
+        if let Some(checkpoints) = &load.table.checkpoint_location {
+            source.zone = source.zone.without(checkpoints)?;
+        }
+        load.source = Arc::new(source);
+        let store = CheckpointStore::new(&load.table.checkpoints(), load.stream_name());
+        let mut run = Self {
+            events: Events::of(state.config()),
+            schemas: load.source.schema_store().unwrap_or_else(|| SchemaStore::under(&store.home)),
+            cleaner: Cleaner::claim(&load, &state).await?,
+            stream: Stream::open(&load.table, store).await?,
+            identity: guards::identity(&load, String::new()),
+            schema: None,
+            schema_changes: 0,
+            trace: None,
+            backlog: VecDeque::new(),
+            backlog_bytes: 0,
+            baseline: Vec::new(),
+            reloads: HashSet::new(),
+            must_commit: false,
+            problems: Vec::new(),
+            set_aside: HashMap::new(),
+            is_first_round: true,
+            load,
+            state,
+        };
+        run.sync().await?;
+        Ok(run)
+    }
+
+    async fn sync(&mut self) -> Result<()> {
+        if let Some(doubt) = self.stream.sync().await? {
+            guards::check_doubt(&self.load, &self.stream, doubt)?;
+            self.must_commit = true;
+        }
+        if self.stream.head().is_some() {
+            self.baseline.clear();
+        }
+        guards::check_table(&self.load, &self.stream)
+    }
+
+    /// Catches up with what other writers have committed.
+    pub(super) async fn catch_up(&mut self) -> Result<()> {
+        let head = self.stream.head();
+        self.stream.log.refresh().await?;
+        self.sync().await?;
+        if self.schema.is_some() && head != self.stream.head() {
+            self.must_commit |= guards::check_identity(&self.load, &self.stream, &self.identity)?;
+            self.schema = self.schemas.latest().await?.or(self.schema.take());
+        }
+        self.baseline.iter().for_each(|record| self.stream.index.write().insert(record));
+        Ok(())
+    }
+
+    /// Fills the backlog, and makes sure of a schema and of the guards.
+    pub(super) async fn find(&mut self, arrival: &Arrival) -> Result<()> {
+        let (source, is_refresh) = (Arc::clone(&self.load.source), self.load.mode == WriteMode::Overwrite);
+        let (mut stored, mut resolved) = (None, None);
+        if self.schema.is_none() {
+            stored = self.schemas.latest().await?;
+            resolved = stored.clone().map(|stored| source.adopt(stored, &self.events)).transpose()?.flatten();
+        }
+        let needs_sample = self.schema.is_none() && resolved.is_none();
+        let needs_all = needs_sample || is_refresh || (self.is_first_round && source.options.reload_files.is_some());
+        let index = Arc::clone(&self.stream.index);
+        let selection = Selection {
+            folders: None,
+            files: (!needs_all).then(|| Arc::new(move |file: &SourceFile| !index.read().is_current(file)) as _),
+        };
+        let listing = source.gather(arrival, selection, &self.events).await?;
+        let mut files = listing.files;
+        self.problems.extend(listing.problems);
+
+        if self.is_first_round {
+            self.first_round(&files, &listing.changing).await?;
+        } else if !files.is_empty() {
+            self.catch_up().await?;
+        }
+        listing.changing.iter().for_each(|file| self.leave_for_later(file));
+        let is_wanted = |run: &Self, file: &SourceFile| {
+            let is_known = run.stream.index.read().is_current(file)
+                || run.set_aside.get(&file.path).is_some_and(|tried| tried.is_same_version(file));
+            is_refresh || !is_known || run.reloads.contains(&file.path)
+        };
+        if needs_sample && files.iter().any(|file| is_wanted(self, file)) {
+            resolved = self.infer(&files, stored.as_ref()).await?;
+        }
+        files.retain(|file| is_wanted(self, file));
+        if let Some(resolved) = resolved {
+            self.settle_on(resolved).await?;
+        }
+        match &self.schema {
+            Some(schema) => drop(source.format_of(&files, Some(SourceSchema::of(schema)?.format))?),
+            None => self.explain_unread(std::mem::take(&mut files)).await?,
+        }
+        self.backlog_bytes = files.iter().map(|file| file.size).sum();
+        (self.backlog, self.is_first_round) = (files.into(), false);
+        Ok(())
+    }
+
+    async fn first_round(&mut self, files: &[SourceFile], changing: &[SourceFile]) -> Result<()> {
+        let (load, options) = (self.load.clone(), self.load.source.options.clone());
+        if load.mode == WriteMode::Overwrite {
+            self.must_commit = true;
+            return guards::check_refresh(&load, &self.stream, &[files, changing].concat()).await;
+        }
+        if self.stream.head().is_none() {
+            guards::check_first_run(&load, &self.stream, files, &self.state).await?;
+            self.take_baseline(files, changing).await?;
+        }
+        if let Some(sql) = &options.reload_files {
+            let named = paths::named_by("reloadFiles", sql, files, &load, &self.state).await?;
+            let chosen = files.iter().zip(named.is_named).filter(|(_, is_named)| *is_named).map(|(file, _)| &file.path);
+            let (known, new): (Vec<_>, Vec<_>) =
+                chosen.cloned().partition(|path| self.stream.index.read().get(path).is_some());
+            if !named.unmatched.is_empty() || !new.is_empty() {
+                let unknown = some_of(named.unmatched.iter().chain(&new), ", ");
+                fail!(
+                    Invalid,
+                    "reloadFiles names files that are not there, or that this stream has not loaded: {unknown}. Nothing was changed."
+                );
+            }
+            self.reloads = known.into_iter().collect();
+        }
+        Ok(())
+    }
+
+    /// Decides which files a stream never loads. With no table to commit that to, it is stored by itself.
+    async fn take_baseline(&mut self, files: &[SourceFile], changing: &[SourceFile]) -> Result<()> {
+        let (options, store) = (&self.load.source.options, &self.stream.store);
+        let leaves_out_all = options.include_existing_files == Some(false);
+        if !leaves_out_all && options.already_loaded.is_none() {
+            return Ok(());
+        }
+        self.baseline = match store.baseline().await? {
+            Some((_, stored)) => stored,
+            None => {
+                let files =
+                    if changing.is_empty() { files.into() } else { std::borrow::Cow::from([files, changing].concat()) };
+                let mut is_adopted = vec![false; files.len()];
+                if let Some(sql) = &options.already_loaded {
+                    let named = paths::named_by("alreadyLoaded", sql, &files, &self.load, &self.state).await?;
+                    if !named.unmatched.is_empty() {
+                        self.events.notice(format!(
+                            "{} paths from alreadyLoaded match no file: {}.",
+                            named.unmatched.len(),
+                            some_of(&named.unmatched, ", ")
+                        ));
+                    }
+                    is_adopted = named.is_named;
+                }
+                let left_out = files.iter().zip(is_adopted).filter(|(_, is_adopted)| *is_adopted || leaves_out_all);
+                let state = |is_adopted| if is_adopted { FileState::Adopted } else { FileState::SkippedExisting };
+                let records =
+                    left_out.map(|(file, is_adopted)| FileRecord::unread(file.clone(), state(is_adopted))).collect();
+                if leaves_out_all || self.stream.log.state.is_none() {
+                    store.propose_baseline(&self.header(), records).await?
+                } else {
+                    records
+                }
+            }
+        };
+        let mut index = self.stream.index.write();
+        index.reserve(self.baseline.len());
+        self.baseline.iter().for_each(|record| index.insert(record));
+        Ok(())
+    }
+
+    /// Checks the query against a schema, and only then stores that.
+    async fn settle_on(&mut self, resolved: Resolved) -> Result<()> {
+        let planned = self.dry_plan(resolved.version()).await?;
+        self.trace = Trace::of(&planned, &self.load.source.zone.root);
+        self.identity.filter = planned.filter;
+        self.must_commit |= guards::check_identity(&self.load, &self.stream, &self.identity)?;
+        match resolved {
+            Resolved::Stored(stored) => self.schema = Some(stored),
+            Resolved::Proposed(proposed) => drop(self.store_schema(proposed).await?),
+        }
+        Ok(())
+    }
+
+    /// With no schema, no file can be loaded. Says why for each that is not simply empty.
+    async fn explain_unread(&mut self, files: Vec<SourceFile>) -> Result<()> {
+        let source = Arc::clone(&self.load.source);
+        let mut lenient = source.as_ref().clone();
+        lenient.options.policy.rescue_column.get_or_insert_default();
+        let view = SourceView::new(Arc::new(lenient), source.blank_schema(&files)?, crate::scan::Metadata::Hidden);
+        let report = view.survey(files.iter().cloned().map(Into::into).collect(), self.state.task_ctx()).await?;
+        for (file, report) in files.iter().zip(report.files) {
+            match report.outcome {
+                Outcome::Unreadable(cause) if source.options.ignore_corrupt_files => {
+                    self.events.notice(format!("Skipped {}, which is unreadable: {cause}.", self.describe(file)));
+                    self.set_aside(file, None);
+                }
+                Outcome::Unreadable(cause) => self.set_aside(file, Some(format!("is unreadable: {cause}"))),
+                _ if report.counts.rescued_rows > 0 => {
+                    let format = view.resolved.format.name();
+                    self.set_aside(file, Some(format!("has no well-formed {format} record to infer columns from. It loads once another file has one")));
+                }
+                _ => self.set_aside(file, None),
+            }
+        }
+        // They are all worth another try once there is a schema.
+        self.set_aside.clear();
+        Ok(())
+    }
+
+    /// Loads and commits the next batch; `None` when the backlog is empty.
+    pub(super) async fn next_batch(&mut self) -> Result<Option<Summary>> {
+        let Some(format) = self.schema.as_ref().map(SourceSchema::of).transpose()?.map(|schema| schema.format) else {
+            return self.commit_adoption().await;
+        };
+        for conflicts in 0..MAX_CONFLICTS {
+            let files = self.take_from_backlog();
+            let has_news = self.stream.log.state.is_some() && (self.must_commit || !self.baseline.is_empty());
+            if files.is_empty() && !has_news {
+                return Ok(None);
+            }
+            let picks = self.pick(files.clone(), format).await?;
+            if let Some(summary) = self.load_batch(picks).await? {
+                self.announce(&summary);
+                self.cleaner.iter_mut().for_each(Cleaner::note_commit);
+                return Ok(Some(Summary { version: self.stream.log.version(), ..summary }));
+            }
+            for file in files
+                .into_iter()
+                .rev()
+                .filter(|file| !self.set_aside.get(&file.path).is_some_and(|tried| tried.is_same_version(file)))
+            {
+                self.backlog_bytes += file.size;
+                self.backlog.push_front(file);
+            }
+            tokio::time::sleep(Duration::from_micros(rand::random_range(0..2000 * u64::from(conflicts.min(50) + 1))))
+                .await;
+            self.catch_up().await?;
+        }
+        fail!(
+            Storage,
+            "Other writers changed the table `{}` {MAX_CONFLICTS} times while one batch was tried. Try again.",
+            self.load.table.name
+        )
+    }
+
+    /// With no schema there is no plan, and so no filter for a commit to record. The baseline is stored instead.
+    async fn commit_adoption(&mut self) -> Result<Option<Summary>> {
+        if !self.baseline.is_empty() && self.stream.store.baseline().await?.is_none() {
+            self.stream.store.propose_baseline(&self.header(), self.baseline.clone()).await?;
+        }
+        Ok(None)
+    }
+
+    fn announce(&self, summary: &Summary) {
+        if summary.batches > 0 {
+            self.events.send(Event::Committed(Commit {
+                stream: self.load.stream_name().to_owned(),
+                version: self.stream.log.version().unwrap_or_default(),
+                time: chrono::Utc::now(),
+                rows: summary.rows,
+                files: summary.files,
+                bytes: summary.bytes,
+                rescued_rows: summary.rescued_rows,
+                backlog_files: self.backlog.len() as u64,
+                backlog_bytes: self.backlog_bytes,
+            }));
+        }
+    }
+
+    pub(super) fn header(&self) -> Header {
+        let schemas = self.load.source.schema_location.as_ref();
+        let schema_location = schemas
+            .map(|location| location.relative_to(&self.load.table.location).unwrap_or_else(|| location.to_string()));
+        self.stream.header_for(&self.identity, schema_location)
+    }
+
+    pub(super) fn describe(&self, file: &SourceFile) -> String {
+        self.load.source.zone.root.describe(&file.path)
+    }
+
+    /// Leaves a file out for as long as it stays the same. A `problem` fails the statement once the rest has loaded.
+    pub(super) fn set_aside(&mut self, file: &SourceFile, problem: Option<String>) {
+        self.problems.extend(problem.map(|problem| format!("{} {problem}.", self.describe(file))));
+        self.set_aside.insert(file.path.clone(), file.clone());
+    }
+
+    pub(super) fn leave_for_later(&mut self, file: &SourceFile) {
+        match self.load.mode {
+            WriteMode::Overwrite => self.set_aside(file, Some("is still being written".to_owned())),
+            WriteMode::Append if self.load.source.is_unbounded => {
+                tracing::info!("{} is still being written", self.describe(file))
+            }
+            WriteMode::Append => self
+                .events
+                .notice(format!("{} is still being written, and is left for the next run.", self.describe(file))),
+        }
+    }
+}

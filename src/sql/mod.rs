@@ -1,0 +1,19 @@
+//! The SQL surface: the entry point, the table factories, `INSERT`, and the table functions.
+
+mod catalog;
+mod checks;
+mod deferred;
+mod dml;
+mod factories;
+mod functions;
+mod insert;
+mod lineage;
+mod load;
+mod plain;
+mod planner;
+mod read_files;
+mod session;
+mod text;
+
+pub use session::CloudFiles;
+pub use text::split_statements;
