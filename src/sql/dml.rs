@@ -10,6 +10,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, WriteOp};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -51,22 +52,18 @@ impl Task for Upkeep {
     }
 }
 
+fn usage() -> crate::Error {
+    error!(Invalid, "Write OPTIMIZE table, or VACUUM table [RETAIN n HOURS] [DRY RUN], for a table STORED AS DELTA.")
+}
+
 /// `OPTIMIZE t` or `VACUUM t [RETAIN n HOURS] [DRY RUN]`, which DataFusion does not parse.
-pub async fn plan_upkeep(planner: &Planner, sql: &str) -> Result<Option<LogicalPlan>> {
-    let usage = || {
-        error!(
-            Invalid,
-            "Write OPTIMIZE table, or VACUUM table [RETAIN n HOURS] [DRY RUN], for a table STORED AS DELTA."
-        )
-    };
+fn parse_upkeep(sql: &str) -> Result<Option<(ObjectName, Maintenance)>> {
     let mut parser = Parser::new(&GenericDialect).with_tokens(text::tokens(sql));
     let Some(verb) = parser.parse_one_of_keywords(&[Keyword::OPTIMIZE, Keyword::VACUUM]) else { return Ok(None) };
     let _ = parser.parse_keyword(Keyword::TABLE);
-    let name = planner.table_name(&parser.parse_object_name(false).map_err(|_| usage())?)?;
-    let rest: Vec<_> = std::iter::repeat_with(|| parser.next_token().token)
-        .take_while(|token| *token != Token::EOF)
-        .map(|token| token.to_string().to_uppercase())
-        .collect();
+    let name = parser.parse_object_name(false).map_err(|_| usage())?;
+    let rest = std::iter::repeat_with(|| parser.next_token().token).take_while(|token| *token != Token::EOF);
+    let rest: Vec<_> = rest.map(|token| token.to_string().to_uppercase()).collect();
     let rest: Vec<_> = rest.iter().map(String::as_str).collect();
     let (rest, is_dry_run) = rest.strip_suffix(&["DRY", "RUN"]).map_or((&rest[..], false), |rest| (rest, true));
     let work = match (verb, rest, is_dry_run) {
@@ -78,6 +75,12 @@ pub async fn plan_upkeep(planner: &Planner, sql: &str) -> Result<Option<LogicalP
         }
         _ => return Err(usage()),
     };
+    Ok(Some((name, work)))
+}
+
+pub async fn plan_upkeep(planner: &Planner, sql: &str) -> Result<Option<LogicalPlan>> {
+    let Some((name, work)) = parse_upkeep(sql)? else { return Ok(None) };
+    let name = planner.table_name(&name)?;
     let target =
         find_table(&name, &planner.state).await?.ok_or_else(|| error!(Invalid, "There is no table `{name}`."))?;
     let table = Arc::clone(&target.downcast_ref::<DeltaView>().ok_or_else(usage)?.table);

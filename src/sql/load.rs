@@ -36,7 +36,7 @@ pub fn examine(plan: LogicalPlan) -> Result<Planned> {
         match lineage::origin(&plan, index).as_deref() {
             Some([column]) => drop(unchanged.insert(column.clone(), field.name().clone())),
             Some([column, inner]) if column == METADATA_COLUMN && inner == "file_path" => {
-                drop(path_column.get_or_insert(field.name().clone()))
+                path_column.get_or_insert(field.name().clone());
             }
             _ => {}
         }

@@ -226,6 +226,9 @@ impl Rows {
             Some((node, cause)) => self.sink.note(node, cause, json),
             None => self.sink.note_unknown(0, Some(name), json),
         }
+        if let Some(note) = self.sink.notes.pending.last_mut() {
+            note.is_untyped = true;
+        }
         let mut key = Vec::with_capacity(name.len() + 2);
         write_json_string(name, &mut key);
         self.sink.rescue.member((0, self.fields.objects), &key, json);

@@ -46,6 +46,8 @@ pub struct Note {
     pub cause: Cause,
     /// Its JSON, in [`Notes::text`].
     pub value: Range<usize>,
+    /// Whether that is a cell or a folder's name, made into a string.
+    pub is_untyped: bool,
 }
 
 #[derive(Default)]
@@ -80,6 +82,8 @@ struct Tally {
     /// So that a row counts once, however many of its elements are alike.
     last: Option<Place>,
     observer: json::Memory,
+    /// What the files declare about a new column, which outranks what its values suggest.
+    declared: Option<Shape>,
 }
 
 /// The findings of one decoder.
@@ -108,7 +112,7 @@ impl Findings {
         let tally = self.tallies.entry(key).or_insert_with(|| {
             let (path, observed) = start();
             let finding = Finding { path, observed, rows: 0, first: place, example: excerpt(value) };
-            Tally { finding, last: None, observer: json::Memory::default() }
+            Tally { finding, last: None, observer: json::Memory::default(), declared: None }
         });
         if place < tally.finding.first {
             (tally.finding.first, tally.finding.example) = (place, excerpt(value));
@@ -133,7 +137,8 @@ impl Findings {
                 let tally =
                     self.tally(key, place, value, || (node.path.field(&name), Observed::NewColumn(Shape::default())));
                 if let Observed::NewColumn(shape) = &mut tally.finding.observed {
-                    json::observe_value(value, shape, &mut tally.observer, &json::Sight { place, ..*sight });
+                    let strings = if note.is_untyped { Spelling::Untyped } else { sight.strings };
+                    json::observe_value(value, shape, &mut tally.observer, &json::Sight { place, strings, ..*sight });
                 }
             }
             Cause::Mismatch => {
@@ -148,24 +153,26 @@ impl Findings {
                 }
             }
             Cause::Surplus => {
-                drop(self.tally((note.node, Topic::Surplus), place, value, || (node.path.clone(), Observed::Surplus)))
+                self.tally((note.node, Topic::Surplus), place, value, || (node.path.clone(), Observed::Surplus));
             }
         }
     }
 
-    /// Replaces what was guessed from the values of a new column by the type that its file declares.
+    /// Notes the types that a file declares for the new columns.
     pub fn declare(&mut self, declared_type: impl Fn(&ColumnPath) -> Option<Type>) {
         for tally in self.tallies.values_mut() {
-            if let Observed::NewColumn(shape) = &mut tally.finding.observed
+            if matches!(tally.finding.observed, Observed::NewColumn(_))
                 && let Some(ty) = declared_type(&tally.finding.path)
             {
-                shape.merge(Shape::declared(&ty, tally.finding.first));
+                tally.declared.get_or_insert_default().merge(Shape::declared(&ty, tally.finding.first));
             }
         }
     }
 
     pub fn drain_into(&mut self, drift: &mut Drift) {
-        self.tallies.drain().for_each(|(_, tally)| drift.add(tally.finding));
+        for (_, Tally { finding, declared, .. }) in self.tallies.drain() {
+            drift.add(Finding { observed: declared.map_or(finding.observed, Observed::NewColumn), ..finding });
+        }
     }
 }
 

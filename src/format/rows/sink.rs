@@ -27,7 +27,7 @@ impl Sink {
     pub fn note(&mut self, node: NodeId, cause: Cause, json: impl FnOnce(&mut Vec<u8>)) {
         if self.takes_notes {
             let value = self.notes.keep(json);
-            self.notes.pending.push(Note { node, cause, value });
+            self.notes.pending.push(Note { node, cause, value, is_untyped: false });
         }
     }
 
