@@ -37,14 +37,16 @@ impl Upload {
         self.waiting_size + self.parts.len() * PART_SIZE
     }
 
-    pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
-        self.size += bytes.len() as u64;
-        while self.waiting_size + bytes.len() >= PART_SIZE {
-            self.waiting.push(bytes.split_to(PART_SIZE - self.waiting_size));
-            self.send_part().await?;
+    pub async fn write(&mut self, pieces: Vec<Bytes>) -> Result<()> {
+        for mut bytes in pieces {
+            self.size += bytes.len() as u64;
+            while self.waiting_size + bytes.len() >= PART_SIZE {
+                self.waiting.push(bytes.split_to(PART_SIZE - self.waiting_size));
+                self.send_part().await?;
+            }
+            self.waiting_size += bytes.len();
+            self.waiting.extend(Some(bytes).filter(|bytes| !bytes.is_empty()));
         }
-        self.waiting_size += bytes.len();
-        self.waiting.extend(Some(bytes).filter(|bytes| !bytes.is_empty()));
         Ok(())
     }
 

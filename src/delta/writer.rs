@@ -20,7 +20,7 @@ use crate::schema::conform;
 use crate::store::Location;
 use crate::value::Zone;
 
-const ROW_GROUP_BYTES: usize = 24 << 20;
+const ROW_GROUP_BYTES: usize = 16 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// Rows for a partitioned table wait until they take this much, so that each partition gets a useful run of them.
 const UNSORTED_BYTES: usize = 48 << 20;
@@ -85,7 +85,6 @@ impl OpenFile {
     }
 
     async fn close(mut self, layout: &FileLayout) -> Result<()> {
-        self.upload.write(self.encoder.end_row_group()?).await?;
         let (bytes, footer) = self.encoder.finish()?;
         self.upload.write(bytes).await?;
         let add = Add {

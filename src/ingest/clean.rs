@@ -142,7 +142,7 @@ async fn copy(from: &Location, to: &Location, file: &SourceFile, hash: u64) -> R
             let (mut upload, mut content) =
                 (Upload::new(to.store().clone(), target), from.store().get(&source).await?.into_stream());
             while let Some(bytes) = content.try_next().await? {
-                upload.write(bytes).await?;
+                upload.write(vec![bytes]).await?;
             }
             return upload.finish().await;
         }
