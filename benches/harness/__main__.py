@@ -10,9 +10,16 @@ from . import process, report
 from .data.workloads import FULL_SIZE, INGEST, WORKLOADS
 from .peers import FORMATS
 from .settings import Settings
-from .suites import explore, history, ingest, readers, scaling
+from .suites import explore, history, ingest, readers, scale, scaling
 
-SUITES = {"ingest": ingest, "scaling": scaling, "readers": readers, "history": history, "explore": explore}
+SUITES = {
+    "ingest": ingest,
+    "scaling": scaling,
+    "readers": readers,
+    "history": history,
+    "scale": scale,
+    "explore": explore,
+}
 
 
 def _names(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -37,7 +44,8 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help="default: ingest")
     add("--binary", type=Path, metavar="PATH", help="time this cloudfiles-cli instead of building one")
-    add("--workloads", type=_names(WORKLOADS), metavar="A,B", help=f"any of {', '.join(WORKLOADS)}")
+    workloads = [*WORKLOADS, *scale.MEASUREMENTS]
+    add("--workloads", type=_names(workloads), metavar="A,B", help=f"any of {', '.join(workloads)}")
     add(
         "--peers",
         type=_names(FORMATS),
@@ -84,7 +92,7 @@ def main() -> int:
         workloads=arguments.workloads,
     )
     if arguments.suites == ["generate"]:
-        for name in settings.workloads or [*INGEST, "dirty"]:
+        for name in settings.chosen(list(WORKLOADS), default=[*INGEST, "dirty"]):
             zone = settings.zone(name)
             print(name, zone.rows, zone.path, sep="\t")
         return 0

@@ -17,10 +17,12 @@ from .sql import literal
 
 
 def query(
-    settings: Settings, sql: str, cores: Sequence[int] = ()
+    settings: Settings, sql: str, cores: Sequence[int] = (), environment: Mapping[str, str] | None = None
 ) -> tuple[process.Finished, list[dict[str, Any]]]:
     pin = ["taskset", "--cpu-list", ",".join(map(str, cores))] if cores else []
-    done = process.run([*pin, settings.binary, "-q", "--format", "nd-json", "-c", sql])
+    done = process.run(
+        [*pin, settings.binary, "-q", "--format", "nd-json", "-c", sql], environment=environment
+    )
     # Not splitlines(), which also breaks at characters that JSON strings may hold.
     return done, [json.loads(line) for line in done.stdout.split("\n") if line.startswith("{")]
 
@@ -40,10 +42,13 @@ class Load:
     partition_by: str | None = None
     cores: Sequence[int] = ()
     rescued_rows: int = 0
+    location: str | None = None
+    """Where a store serves the zone, if it is not to be read from disk."""
+    environment: Mapping[str, str] | None = None
 
     def into(self, table: Path, schema: Path, rows: int | None = None) -> process.Finished:
         """Loads what the table lacks. That must be `rows` rows, by default the whole zone."""
-        done, results = query(self.settings, self._sql(table, schema), self.cores)
+        done, results = query(self.settings, self._sql(table, schema), self.cores, self.environment)
         result = results[-1] if results else {}
         process.expect("count", result.get("count"), self.zone.rows if rows is None else rows)
         process.expect("rescued_rows", result.get("rescued_rows"), self.rescued_rows)
@@ -78,8 +83,9 @@ class Load:
             options["rowTag"] = "row"
         pairs = ", ".join(f"{key} {literal(value)}" for key, value in options.items())
         partitions = f"PARTITIONED BY ({self.partition_by}) " if self.partition_by else ""
+        location = self.location or self.zone.path
         return (
-            f"CREATE EXTERNAL TABLE src STORED AS CLOUDFILES LOCATION {literal(self.zone.path)} "
+            f"CREATE EXTERNAL TABLE src STORED AS CLOUDFILES LOCATION {literal(location)} "
             f"OPTIONS ({pairs}); "
             f"CREATE EXTERNAL TABLE t STORED AS DELTA {partitions}LOCATION {literal(table)}; "
             "INSERT INTO t SELECT * FROM src"

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -22,7 +22,9 @@ class Finished:
     stdout: str
 
 
-def run(command: Sequence[str | Path], keep_output: bool = True) -> Finished:
+def run(
+    command: Sequence[str | Path], keep_output: bool = True, environment: Mapping[str, str] | None = None
+) -> Finished:
     # Otherwise this run's fsync would pay for what the last one left unwritten.
     os.sync()
     with NamedTemporaryFile("r") as usage:
@@ -35,6 +37,7 @@ def run(command: Sequence[str | Path], keep_output: bool = True) -> Finished:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
+            env=environment,
             check=False,
         )
         seconds = time.perf_counter() - start
