@@ -124,7 +124,8 @@ class _Bucket:
         self._keys = sorted(files)
 
     async def converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+        # A connection that is still open at the end is cancelled, which Python 3.11 would log.
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
             while True:
                 request, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
                 method, target, _ = request.split()
