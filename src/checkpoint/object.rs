@@ -6,10 +6,11 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArra
 use arrow::datatypes::{DataType, Field, Int64Type, Schema, UInt64Type};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::reader::ChunkReader;
 use serde::{Deserialize, Serialize};
 
 use crate::discover::SourceFile;
@@ -28,6 +29,8 @@ pub enum FileState {
     /// Left out by `includeExistingFiles 'false'`.
     SkippedExisting,
     SkippedCorrupted,
+    /// Loaded, and about to be cleaned. After a crash, another file under its name is a new one.
+    Cleaning,
     /// Loaded, then moved or deleted by `cleanSource`.
     Cleaned,
     /// Loaded, and `cleanSource` has yet to succeed.
@@ -35,11 +38,12 @@ pub enum FileState {
 }
 
 impl FileState {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Ingested,
         Self::Adopted,
         Self::SkippedExisting,
         Self::SkippedCorrupted,
+        Self::Cleaning,
         Self::Cleaned,
         Self::CleanFailed,
     ];
@@ -50,6 +54,7 @@ impl FileState {
             Self::Adopted => "ADOPTED",
             Self::SkippedExisting => "SKIPPED_EXISTING",
             Self::SkippedCorrupted => "SKIPPED_CORRUPTED",
+            Self::Cleaning => "CLEANING",
             Self::Cleaned => "CLEANED",
             Self::CleanFailed => "CLEAN_FAILED",
         }
@@ -57,7 +62,7 @@ impl FileState {
 
     /// Whether the file should still be in the zone, with its rows in the table from this stream.
     pub fn is_loaded(self) -> bool {
-        matches!(self, Self::Ingested | Self::CleanFailed)
+        matches!(self, Self::Ingested | Self::Cleaning | Self::CleanFailed)
     }
 }
 
@@ -116,6 +121,8 @@ pub struct Header {
     pub identity: Identity,
     /// The source's `schemaLocation`, as a way from the table if it has one.
     pub schema_location: Option<String>,
+    /// Whether `cleanSource` has removed any file since the stream began, or was refreshed.
+    pub has_cleaned: bool,
 }
 
 impl Header {
@@ -127,7 +134,15 @@ impl Header {
         schema_location: Option<String>,
     ) -> Self {
         let (stream, table_id) = (stream.to_owned(), table_id.to_owned());
-        Self { format_version: FORMAT_VERSION, stream, table_id, table_version, identity, schema_location }
+        Self {
+            format_version: FORMAT_VERSION,
+            stream,
+            table_id,
+            table_version,
+            identity,
+            schema_location,
+            has_cleaned: false,
+        }
     }
 }
 
@@ -207,19 +222,19 @@ pub struct Object {
     pub header: Header,
     pub len: usize,
     place: String,
-    reader: ParquetRecordBatchReaderBuilder<Bytes>,
+    reader: ParquetRecordBatchReader,
 }
 
 fn damaged(place: &str, cause: impl std::fmt::Display) -> Error {
     error!(
         Doubt,
-        "The checkpoint object {place} is damaged ({cause}). Restore it, or reload all files with INSERT OVERWRITE."
+        "The checkpoint object {place} is damaged ({cause}). Restore it; or delete it, and reload all files with INSERT OVERWRITE and allowStreamChange 'true'."
     )
 }
 
 impl Object {
-    pub fn open(bytes: Bytes, place: String) -> Result<Self> {
-        let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).map_err(|cause| damaged(&place, cause))?;
+    pub fn open(content: impl ChunkReader + 'static, place: String) -> Result<Self> {
+        let reader = ParquetRecordBatchReaderBuilder::try_new(content).map_err(|cause| damaged(&place, cause))?;
         let footer = reader.metadata().file_metadata();
         let pairs = footer.key_value_metadata().into_iter().flatten();
         let json =
@@ -229,7 +244,9 @@ impl Object {
         if reader.schema().fields() != schema().fields() {
             return Err(damaged(&place, "its columns are wrong"));
         }
-        Ok(Self { header, len: footer.num_rows() as usize, place, reader })
+        let len = footer.num_rows() as usize;
+        let reader = reader.with_batch_size(BATCH_ROWS).build().map_err(|cause| damaged(&place, cause))?;
+        Ok(Self { header, len, place, reader })
     }
 
     /// Hands each record to `take`, in one buffer that is used again.
@@ -239,7 +256,7 @@ impl Object {
             SourceFile { path: String::new(), size: 0, modified: 0, e_tag: None },
             FileState::Ingested,
         );
-        for batch in self.reader.with_batch_size(BATCH_ROWS).build().map_err(|cause| damaged(place, cause))? {
+        for batch in self.reader {
             let batch = batch.map_err(|cause| damaged(place, cause))?;
             let [path, e_tag, state, trace, error] =
                 [0, 3, 4, 10, 11].map(|column| batch.column(column).as_string::<i32>());

@@ -2,13 +2,14 @@
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{GetResultPayload, ObjectStoreExt};
 use percent_encoding::percent_decode_str;
 
 use super::chain::{chain, foldable};
 use super::object::{Object, Writer};
 use super::{EntryId, FileRecord, Header, Link, index};
 use crate::error::Result;
-use crate::store::{Created, Location};
+use crate::store::{Created, Location, found};
 
 /// Holds the files that a first run left out, while there is no table to commit them to.
 const BASELINE: &str = "baseline.parquet";
@@ -60,7 +61,15 @@ impl CheckpointStore {
     }
 
     async fn open_named(&self, name: &str) -> Result<Option<Object>> {
-        self.folder.get(name).await?.map(|bytes| Object::open(bytes, self.folder.describe(name))).transpose()
+        let Some(object) = found(self.folder.store().get(&self.folder.object(name)?).await)? else { return Ok(None) };
+        let place = self.folder.describe(name);
+        match object.payload {
+            // Read a page at a time. An open file stays readable if a rival deletes it.
+            GetResultPayload::File(file, _) => Object::open(file, place).map(Some),
+            GetResultPayload::Stream(_) => {
+                found(object.bytes().await)?.map(|bytes| Object::open(bytes, place)).transpose()
+            }
+        }
     }
 
     /// `None` if one has gone since it was listed.

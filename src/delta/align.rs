@@ -10,9 +10,13 @@ use crate::error::{Result, error, fail};
 use crate::schema::{Change, ColumnPath, Step, Type, common_type, fold};
 use crate::value::Origin;
 
-#[derive(Debug, Clone, Copy)]
-pub struct SchemaRules {
-    pub widen_to_string: bool,
+/// How far a table's columns may widen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Widening {
+    /// Numbers must then fit their column one by one.
+    Never,
+    Lossless,
+    AlsoToString,
 }
 
 pub struct Alignment {
@@ -29,14 +33,14 @@ impl Alignment {
 }
 
 /// With no `table`, the schema for a new one.
-pub fn align(table: Option<&StructType>, query: &Fields, rules: SchemaRules) -> Result<Alignment> {
-    let mut merger = Merger { rules, changes: Vec::new() };
+pub fn align(table: Option<&StructType>, query: &Fields, widening: Widening) -> Result<Alignment> {
+    let mut merger = Merger { widening, changes: Vec::new() };
     let schema = merger.fields(table, query, &ColumnPath::default())?;
     Ok(Alignment { schema, changes: merger.changes })
 }
 
 struct Merger {
-    rules: SchemaRules,
+    widening: Widening,
     changes: Vec<Change>,
 }
 
@@ -95,12 +99,13 @@ impl Merger {
         let stored: Arrow = table.try_into_arrow()?;
         let (known, given) = (Type::from_arrow(&stored, Origin::Inferred)?, Type::from_arrow(query, Origin::Inferred)?);
         let wider = match common_type(&known, &given) {
+            Some(_) if self.widening == Widening::Never && stored.is_numeric() && query.is_numeric() => known.clone(),
             Some(common) => common,
             None if known == Type::String && !given.is_nested() => Type::String,
             // No type holds both, but these values may still fit. Each is checked as it is written.
             None if stored.is_numeric() && query.is_numeric() => known.clone(),
             None if given == Type::String
-                && self.rules.widen_to_string
+                && self.widening == Widening::AlsoToString
                 && !known.is_nested()
                 && known != Type::Binary =>
             {

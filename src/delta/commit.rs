@@ -159,7 +159,7 @@ impl Log {
             return Ok(());
         }
         let store = log_store(&self.location);
-        let (engine, url) = (store.engine(None), self.location.url());
+        let (engine, url) = (store.engine(None), self.location.engine_url());
         let write = move || -> Result<_> {
             let snapshot = delta_kernel::Snapshot::builder_for(url).at_version(version).build(engine.as_ref())?;
             snapshot.checkpoint(engine.as_ref(), None)?;

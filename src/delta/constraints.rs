@@ -13,7 +13,7 @@ use datafusion::config::Dialect;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::ExprSchemable;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, FunctionArguments, Ident, visit_expressions_mut};
 use delta_kernel::actions::Metadata;
 use delta_kernel::schema::{MetadataValue, StructField, StructType};
 
@@ -47,6 +47,13 @@ fn invariants(schema: &StructType, found: &mut Vec<String>) -> Result<()> {
     Ok(())
 }
 
+/// Spark keeps CHAR and VARCHAR columns as strings, with their declared type beside them.
+fn length_limit(field: &StructField) -> Option<String> {
+    let declared = text(field, "__CHAR_VARCHAR_TYPE_STRING")?;
+    let limit: u32 = declared.trim_start_matches("var").strip_prefix("char(")?.strip_suffix(')')?.parse().ok()?;
+    Some(format!("`{0}` IS NULL OR length(`{0}`) <= {limit}", field.name.replace('`', "``")))
+}
+
 impl Constraints {
     /// `rows` is the table's schema with every column nullable.
     pub fn of(metadata: &Metadata, schema: &StructType, rows: &SchemaRef, state: &SessionState) -> Result<Self> {
@@ -57,8 +64,9 @@ impl Constraints {
             expr.map(|expr| Rule { sql: sql.clone(), expr })
         };
         let named = metadata.configuration().iter().filter(|(key, _)| key.starts_with("delta.constraints."));
-        let mut checks = named.map(|(_, sql)| sql.clone()).collect();
+        let mut checks: Vec<_> = named.map(|(_, sql)| sql.clone()).collect();
         invariants(schema, &mut checks)?;
+        checks.extend(schema.fields().filter_map(length_limit));
         let generated = schema
             .fields()
             .enumerate()
@@ -99,7 +107,50 @@ fn require(holds: &ArrayRef, sql: &str, batch: &RecordBatch) -> Result<()> {
     )
 }
 
-/// Plans Spark SQL, whose names ignore case and which has functions for the parts of a date.
+/// Functions that mean in DataFusion what they mean in Spark.
+const SAME_FUNCTIONS: [&str; 9] =
+    ["abs", "coalesce", "nullif", "lower", "upper", "length", "char_length", "date_trunc", "isnan"];
+
+/// The DataFusion SQL for one Spark expression, if it must be spelt otherwise. Any other function is refused, since
+/// a namesake with another meaning would write wrong values.
+fn translate(expr: &Expr) -> Result<Option<String>> {
+    let call = match expr {
+        Expr::Function(call) => call,
+        Expr::BinaryOp { left, op: BinaryOperator::Divide, right } => {
+            return Ok(Some(format!("CAST({left} AS DOUBLE) / ({right})")));
+        }
+        Expr::Substring { substring_from: Some(start), .. }
+            if !start.to_string().parse().is_ok_and(|start: u32| start > 0) =>
+        {
+            fail!(Unsupported, "substring must start at a constant above 0")
+        }
+        _ => return Ok(None),
+    };
+    let FunctionArguments::List(list) = &call.args else { fail!(Unsupported, "{} is not supported", call.name) };
+    let arguments: Vec<_> = list.args.iter().map(ToString::to_string).collect();
+    Ok(Some(match (call.name.to_string().to_lowercase().as_str(), &arguments[..]) {
+        (part @ ("year" | "quarter" | "month" | "day" | "hour" | "minute"), [time]) => {
+            format!("date_part('{part}', {time})")
+        }
+        ("to_date" | "date", [time]) => format!("CAST({time} AS DATE)"),
+        ("concat", _) => format!("({})", arguments.join(") || (")),
+        ("date_format", [time, pattern]) if let Some(format) = strftime_of_figures(pattern) => {
+            format!("to_char({time}, {format})")
+        }
+        (name, _) if SAME_FUNCTIONS.contains(&name) => return Ok(None),
+        (name, _) => fail!(Unsupported, "this use of {name} is not supported"),
+    }))
+}
+
+fn strftime_of_figures(pattern: &str) -> Option<String> {
+    let fields = [("yyyy", "%Y"), ("MM", "%m"), ("dd", "%d"), ("HH", "%H")];
+    let rest = fields.iter().fold(pattern.to_owned(), |rest, (field, _)| rest.replace(field, ""));
+    let is_plain = rest.chars().all(|symbol| "'-/_: ".contains(symbol));
+    is_plain
+        .then(|| fields.iter().fold(pattern.to_owned(), |format, (field, specifier)| format.replace(field, specifier)))
+}
+
+/// Plans Spark SQL, whose names ignore case.
 fn compile(sql: &str, ty: &DataType, rows: &SchemaRef, state: &SessionState) -> Result<Arc<dyn PhysicalExpr>> {
     let mut parsed = state.sql_to_expr_with_alias(sql, &Dialect::Databricks)?;
     let spell = |ident: &mut Ident| {
@@ -107,24 +158,23 @@ fn compile(sql: &str, ty: &DataType, rows: &SchemaRef, state: &SessionState) -> 
             *ident = Ident::with_quote('"', rows.field(index).name());
         }
     };
-    let _ = visit_expressions_mut(&mut parsed.expr, |expr| {
+    let rewrite = |expr: &mut Expr| -> Result<()> {
         match expr {
             Expr::Identifier(ident) => spell(ident),
             Expr::CompoundIdentifier(idents) => idents.iter_mut().take(1).for_each(spell),
-            Expr::Function(call)
-                if ["year", "quarter", "month", "day", "hour", "minute"]
-                    .contains(&call.name.to_string().to_lowercase().as_str()) =>
-            {
-                let arguments = call.args.to_string();
-                let part = format!("date_part('{}', {arguments})", call.name);
-                if let Ok(part) = state.sql_to_expr(&part, &Dialect::Generic) {
-                    *expr = part;
-                }
-            }
             _ => {}
         }
-        ControlFlow::<()>::Continue(())
+        if let Some(sql) = translate(expr)? {
+            *expr = Expr::Nested(Box::new(state.sql_to_expr(&sql, &Dialect::Generic)?));
+        }
+        Ok(())
+    };
+    let visited = visit_expressions_mut(&mut parsed.expr, |expr| {
+        rewrite(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     });
+    if let ControlFlow::Break(cause) = visited {
+        return Err(cause);
+    }
     let schema = DFSchema::try_from(Arc::clone(rows))?;
     let expr = state.create_logical_expr_from_sql_expr(parsed, &schema)?.cast_to(ty, &schema)?;
     Ok(state.create_physical_expr(expr, &schema)?)

@@ -3,9 +3,8 @@
 use delta_kernel::actions::Metadata;
 use serde_json::{Value, json};
 
-use super::log::State;
+use super::Log;
 use crate::error::{Result, fail};
-use crate::store::Location;
 
 /// Features that ask nothing of a writer that only adds and removes whole files, or whose rules are enforced here.
 /// Column mapping, identity columns and variants are refused only where the table uses them.
@@ -25,31 +24,37 @@ const HONOURED: [&str; 13] = [
     "variantType-preview",
 ];
 
-pub fn check_writable(state: &State, location: &Location) -> Result<()> {
-    let protocol = serde_json::to_value(&state.protocol)?;
-    let listed = ["readerFeatures", "writerFeatures"].iter().filter_map(|list| protocol[list].as_array()).flatten();
-    let mut refused: Vec<_> = listed.filter_map(Value::as_str).filter(|feature| !HONOURED.contains(feature)).collect();
-    let (configuration, schema) = (state.metadata.configuration(), state.metadata.schema_string());
-    let in_use = [
-        ("a protocol above writer version 7", state.protocol.min_writer_version() > 7),
-        ("columnMapping", configuration.get("delta.columnMapping.mode").is_some_and(|mode| mode != "none")),
-        ("identityColumns", schema.contains("\"delta.identity.")),
-        (
-            "variantType",
-            ["type", "elementType", "valueType"].iter().any(|key| schema.contains(&format!("\"{key}\":\"variant\""))),
-        ),
-    ];
-    refused.extend(in_use.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature));
-    refused.sort_unstable();
-    refused.dedup();
-    if !refused.is_empty() {
-        fail!(
-            Unsupported,
-            "The Delta table {location} uses {}, which cannot be honoured. Nothing was written.",
-            refused.join(", ")
-        );
+impl Log {
+    pub fn check_writable(&self) -> Result<()> {
+        let (Some(state), location) = (&self.state, &self.location) else { return Ok(()) };
+        let protocol = serde_json::to_value(&state.protocol)?;
+        let listed = ["readerFeatures", "writerFeatures"].iter().filter_map(|list| protocol[list].as_array()).flatten();
+        let mut refused: Vec<_> =
+            listed.filter_map(Value::as_str).filter(|feature| !HONOURED.contains(feature)).collect();
+        let (configuration, schema) = (state.metadata.configuration(), state.metadata.schema_string());
+        let in_use = [
+            ("a protocol above writer version 7", state.protocol.min_writer_version() > 7),
+            ("columnMapping", configuration.get("delta.columnMapping.mode").is_some_and(|mode| mode != "none")),
+            ("identityColumns", schema.contains("\"delta.identity.")),
+            (
+                "variantType",
+                ["type", "elementType", "valueType"]
+                    .iter()
+                    .any(|key| schema.contains(&format!("\"{key}\":\"variant\""))),
+            ),
+        ];
+        refused.extend(in_use.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature));
+        refused.sort_unstable();
+        refused.dedup();
+        if !refused.is_empty() {
+            fail!(
+                Unsupported,
+                "The Delta table {location} uses {}, which cannot be honoured. Nothing was written.",
+                refused.join(", ")
+            );
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// The lowest protocol for a new table with these properties.

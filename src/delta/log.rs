@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use delta_kernel::actions::{Metadata, Protocol};
 use deltalake_core::logstore::{LogStoreRef, StorageConfig, default_logstore};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::ObjectStoreExt;
 use object_store::prefix::PrefixStore;
@@ -66,7 +67,7 @@ pub(super) fn commit_name(version: u64) -> String {
 
 pub(super) fn log_store(location: &Location) -> LogStoreRef {
     let prefixed = Arc::new(PrefixStore::new(Arc::clone(location.store()), location.prefix().clone()));
-    default_logstore(prefixed, Arc::clone(location.store()), &location.url(), &StorageConfig::default())
+    default_logstore(prefixed, Arc::clone(location.store()), &location.engine_url(), &StorageConfig::default())
 }
 
 impl Log {
@@ -114,7 +115,8 @@ impl Log {
         if !Self::exists_at(&self.location).await? {
             return Ok(());
         }
-        let (engine, url, app_id) = (log_store(&self.location).engine(None), self.location.url(), self.app_id.clone());
+        let (engine, url, app_id) =
+            (log_store(&self.location).engine(None), self.location.engine_url(), self.app_id.clone());
         let read = move || -> Result<State> {
             let snapshot = delta_kernel::Snapshot::builder_for(url).build(engine.as_ref())?;
             let txn = app_id.map(|id| snapshot.get_app_id_version(&id, engine.as_ref())).transpose()?.flatten();
@@ -180,16 +182,30 @@ impl Log {
         Ok(matters)
     }
 
+    /// Each commit up to the present one. One that has been cleaned away has no lines.
+    fn commits_from(&self, first: u64) -> BoxStream<'_, Result<(u64, Vec<Line>)>> {
+        let read = move |version| async move {
+            let content = self.folder().get(&commit_name(version)).await?;
+            Ok((version, content.map(|content| self.parse(version, &content)).transpose()?.unwrap_or_default()))
+        };
+        futures::stream::iter(first..self.version().map_or(0, |version| version + 1)).map(read).buffered(32).boxed()
+    }
+
+    /// Whether any commit in the log has changed values in rows.
+    pub(super) async fn has_updates(&self) -> Result<bool> {
+        let is_update = |line: &Line| {
+            matches!(line.commit_info.as_ref().and_then(|info| info.operation.as_deref()), Some("UPDATE" | "MERGE"))
+        };
+        self.commits_from(0).try_any(|(_, lines)| std::future::ready(lines.iter().any(is_update))).await
+    }
+
     /// The version, if any, of a `RESTORE` or `REPLACE TABLE` that took back the commit of the present `txn`. Both
     /// keep the `txn` itself. That commit was at version `from` or later.
     pub async fn undone_at(&self, from: u64) -> Result<Option<u64>> {
-        let (Some(state), folder) = (&self.state, &self.folder()) else { return Ok(None) };
-        let read = |version| async move { folder.get(&commit_name(version)).await.map(|content| (version, content)) };
-        let mut commits = futures::stream::iter(from..=state.version).map(read).buffered(32);
+        let mut commits = self.commits_from(from);
         // Each version at which the answer changed, its time, and the answer from there on.
         let (mut ours, mut turns) = ((from, i64::MIN), Vec::<(u64, i64, Option<u64>)>::new());
-        while let Some((version, content)) = commits.try_next().await? {
-            let lines = content.map(|content| self.parse(version, &content)).transpose()?.unwrap_or_default();
+        while let Some((version, lines)) = commits.try_next().await? {
             let is_ours =
                 lines.iter().filter_map(|line| line.txn.as_ref()).any(|txn| Some(&txn.app_id) == self.app_id.as_ref());
             let info = lines.into_iter().find_map(|line| line.commit_info).unwrap_or_default();

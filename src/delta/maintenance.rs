@@ -12,7 +12,6 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::log::log_store;
-use super::table::register_store;
 use super::{DeltaTable, Log};
 use crate::error::{Result, fail};
 
@@ -47,7 +46,7 @@ impl Maintenance {
         if !Log::exists_at(&target.location).await? {
             return Ok(vec![0; self.columns().len()]);
         }
-        register_store(&target.location, state);
+        target.location.register(state.runtime_env());
         // delta-rs plans nodes of its own, so it gets a copy of the session with its planner in it.
         let session = Arc::new(
             SessionStateBuilder::new_from_existing(state.clone()).with_query_planner(DeltaPlanner::new()).build(),

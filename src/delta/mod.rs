@@ -15,7 +15,7 @@ mod upload;
 mod write;
 mod writer;
 
-pub use align::{SchemaRules, align};
+pub use align::{Widening, align};
 pub use commit::{Commit, Landing, Operation};
 pub use log::Log;
 pub use maintenance::Maintenance;

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int64Type};
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
+use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, ident, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use deltalake_core::delta_datafusion::TableProviderBuilder;
@@ -17,7 +18,7 @@ use futures::{StreamExt, TryStreamExt};
 use super::Log;
 use super::log::log_store;
 use super::table::provider;
-use crate::error::Result;
+use crate::error::{Result, fail, some_of};
 
 const FILE_COLUMN: &str = "__cloudfiles_data_file";
 
@@ -26,6 +27,8 @@ const FILE_COLUMN: &str = "__cloudfiles_data_file";
 pub struct Replace {
     pub column: String,
     pub paths: Vec<String>,
+    /// How many records those files had.
+    pub records: u64,
 }
 
 impl Replace {
@@ -64,10 +67,21 @@ impl<'a> Rewrite<'a> {
 
     pub async fn files_with(&self, replace: &Replace) -> Result<Vec<Remove>> {
         let rows = self.read(|table| table.with_file_column(FILE_COLUMN)).await?.filter(replace.matches())?;
-        let mut names = HashSet::new();
-        for batch in rows.select([ident(FILE_COLUMN)])?.distinct()?.collect().await? {
+        let (mut names, mut found) = (HashSet::new(), 0);
+        for batch in rows.aggregate(vec![ident(FILE_COLUMN)], vec![count_all()])?.collect().await? {
             let urls = arrow::compute::cast(batch.column(0), &DataType::Utf8)?;
             names.extend(urls.as_string::<i32>().iter().flatten().map(|url| file_name(url).to_owned()));
+            found += batch.column(1).as_primitive::<Int64Type>().values().iter().sum::<i64>() as u64;
+        }
+        if found < replace.records && self.log.has_updates().await? {
+            fail!(
+                Doubt,
+                "The files to swap ({}) had {} records, but only {found} rows have their paths in `{}`, which an UPDATE or a MERGE may \
+                 have changed. Their rows cannot be told for certain, so nothing was swapped. Reload all files with INSERT OVERWRITE.",
+                some_of(&replace.paths, ", "),
+                replace.records,
+                replace.column
+            );
         }
         // By name alone, as folders are escaped in several ways. A file too many is only rewritten whole.
         Ok(self.all_files().await?.into_iter().filter(|file| names.contains(file_name(&file.path))).collect())

@@ -13,12 +13,12 @@ use delta_kernel::schema::StructType;
 use deltalake_core::delta_datafusion::TableProviderBuilder;
 use deltalake_core::kernel::Snapshot;
 
-use super::Log;
 use super::log::log_store;
+use super::{Log, Widening};
 use crate::checkpoint::checkpoint_root;
 use crate::error::{Result, fail};
 use crate::options::TargetOptions;
-use crate::schema::fold;
+use crate::schema::{Policy, fold};
 use crate::store::Location;
 
 #[derive(Debug)]
@@ -35,6 +35,18 @@ pub struct DeltaTable {
 impl DeltaTable {
     pub fn checkpoints(&self) -> Location {
         self.checkpoint_location.clone().unwrap_or_else(|| checkpoint_root(&self.location))
+    }
+
+    /// `source_policy` is that of the stream that is writing, if one is.
+    pub fn widening(&self, source_policy: Option<&Policy>) -> Widening {
+        match (
+            self.options.merge_schema,
+            self.options.widen_to_string || source_policy.is_some_and(|policy| policy.widen_to_string),
+        ) {
+            (_, true) => Widening::AlsoToString,
+            (true, false) => Widening::Lossless,
+            (false, false) => Widening::Never,
+        }
     }
 
     /// Refuses a `PARTITIONED BY` that the existing table does not have.
@@ -61,17 +73,9 @@ pub(super) async fn provider(
     state: &dyn Session,
     configure: impl FnOnce(TableProviderBuilder) -> TableProviderBuilder,
 ) -> Result<Arc<dyn TableProvider>> {
-    register_store(location, state);
+    location.register(state.runtime_env());
     let builder = TableProviderBuilder::default().with_log_store(log_store(location)).with_snapshot(snapshot);
     Ok(Arc::new(configure(builder).build().await?))
-}
-
-/// DataFusion's Parquet scan finds its store by URL.
-pub(super) fn register_store(location: &Location, state: &dyn Session) {
-    let (runtime, url) = (state.runtime_env(), location.url());
-    if runtime.object_store_registry.get_store(&url).is_err() {
-        runtime.register_object_store(&url, Arc::clone(location.store()));
-    }
 }
 
 /// Scans always read the latest version.

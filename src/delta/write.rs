@@ -17,10 +17,10 @@ use super::partitions::partition_columns;
 use super::rewrite::Rewrite;
 use super::stats::Indexed;
 use super::writer::{FileLayout, Writer};
-use super::{Commit, DeltaTable, Landing, Log, Operation, Replace, SchemaRules, align, features};
+use super::{Commit, DeltaTable, Landing, Log, Operation, Replace, align};
 use crate::error::{Result, fail, some_of};
+use crate::options::SourceOptions;
 use crate::schema::Change;
-use crate::value::Zone;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WriteMode {
@@ -45,25 +45,24 @@ impl Write {
         log: &Log,
         query: &Fields,
         mode: WriteMode,
-        rules: SchemaRules,
-        zone: Zone,
+        source: Option<&SourceOptions>,
         state: &SessionState,
     ) -> Result<Self> {
         let current = log.state.as_ref();
-        current.map(|current| features::check_writable(current, &table.location)).transpose()?;
+        log.check_writable()?;
         let starts_afresh = current.is_none() || (mode == WriteMode::Overwrite && table.options.overwrite_schema);
         let base = if starts_afresh {
             table.declared.clone()
         } else {
             current.map(|current| current.metadata.parse_schema()).transpose()?
         };
-        let rules = SchemaRules { widen_to_string: rules.widen_to_string || table.options.widen_to_string };
-        let aligned = align(base.as_ref(), query, rules)?;
+
+        let aligned = align(base.as_ref(), query, table.widening(source.map(|options| &options.policy)))?;
         let changes = if base.is_some() { aligned.changes.clone() } else { Vec::new() };
         if !changes.is_empty() && !table.options.merge_schema {
             fail!(
                 Mismatch,
-                "The rows need a change to the table `{}`: {}. Nothing was written. To allow that, give the table the option mergeSchema 'true'.",
+                "The rows need the table `{}` to have {}. Nothing was written. To allow that, give the table the option mergeSchema 'true'.",
                 table.name,
                 some_of(&changes, "; ")
             );
@@ -104,7 +103,7 @@ impl Write {
             written: Default::default(),
             lenient,
             partition_columns,
-            zone,
+            zone: source.map(|options| options.read.conventions.calendar.zone).unwrap_or_default(),
         });
         let (has_new_metadata, widens) = (starts_afresh || !changes.is_empty(), !starts_afresh && aligned.widens());
         if widens || (mode == WriteMode::Overwrite && current.is_some()) {

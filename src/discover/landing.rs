@@ -96,11 +96,9 @@ impl LandingZone {
                 let (whole, (folder, name)) = (locate(text)?, split(text.len()));
                 let is_file = match whole.local() {
                     Some(path) => path.is_file(),
-                    None => {
-                        key_start < text.len()
-                            && name.contains('.')
-                            && found(whole.store().head(whole.prefix()).await)?.is_some()
-                    }
+                    None if key_start + 1 >= text.len() || name.is_empty() => false,
+                    // An empty object may only mark a folder, and a policy may allow a prefix but not its own name.
+                    None => whole.store().head(whole.prefix()).await.is_ok_and(|object| object.size > 0),
                 };
                 let name = whole.prefix().filename().filter(|_| is_file).map(str::to_owned);
                 if let Some(name) = name { (locate(folder)?, Scope::OneFile(name)) } else { (whole, Scope::Everything) }
@@ -143,7 +141,16 @@ impl LandingZone {
     pub(super) fn enters(&self, folder: &str) -> bool {
         let name = folder.rsplit('/').next().unwrap_or(folder);
         let hidden = name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || is_unfinished(name);
-        !hidden && !matches!(self.scope, Scope::OneFile(_)) && !self.excluded.iter().any(|excluded| excluded == folder)
+        let may_match = |glob: &GlobMatcher| {
+            let fixed = glob.glob().glob().split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+            folder.starts_with(fixed) || fixed.starts_with(folder)
+        };
+        let is_in_scope = match &self.scope {
+            Scope::Everything => true,
+            Scope::OneFile(_) => false,
+            Scope::Glob(glob) => may_match(glob),
+        };
+        is_in_scope && !hidden && !self.excluded.iter().any(|excluded| excluded == folder)
     }
 
     /// Whether a file counts, going by its path, given that its folder is entered.

@@ -47,5 +47,11 @@ pub async fn list(zone: &LandingZone, selection: &Selection, report: impl Fn(u64
     while let Some(object) = objects.try_next().await? {
         files.extend(keep(object));
     }
+    // Consoles mark a folder with an empty object of its name.
+    if files.iter().any(|file| file.size == 0) {
+        let folders: std::collections::HashSet<_> =
+            files.iter().flat_map(|file| folders_of(&file.path)).map(str::to_owned).collect();
+        files.retain(|file| file.size > 0 || !folders.contains(&file.path));
+    }
     Ok(Listing { files, ..Listing::default() })
 }

@@ -3,53 +3,60 @@
 use wide::u8x32;
 
 #[derive(Clone, Copy)]
-pub struct Block([u8; Block::LEN]);
+pub struct Block(u8x32);
+
+#[cold]
+#[inline(never)]
+fn padded(rest: &[u8]) -> [u8; Block::LEN] {
+    std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0))
+}
 
 impl Block {
     pub const LEN: usize = 32;
-    pub const ZEROS: Self = Self([0; Self::LEN]);
 
     /// The bytes from `at`, with zeros past the end.
     #[inline(always)]
     pub fn at(bytes: &[u8], at: usize) -> Self {
-        match bytes.get(at..at.wrapping_add(Self::LEN)).and_then(|block| block.try_into().ok()) {
-            Some(block) => Self(block),
-            None => Self::last(bytes, at),
+        let rest = bytes.get(at..).unwrap_or_default();
+        match rest.first_chunk() {
+            Some(block) => Self(u8x32::from_array(*block)),
+            None => Self(u8x32::from_array(padded(rest))),
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn last(bytes: &[u8], at: usize) -> Self {
-        let (rest, mut block) = (bytes.get(at..).unwrap_or_default(), Self::ZEROS);
-        block.0[..rest.len()].copy_from_slice(rest);
-        block
+    #[inline(always)]
+    pub fn bytes(self) -> [u8; Self::LEN] {
+        self.0.to_array()
     }
 
+    /// With zeros after the first `count` bytes.
     #[inline(always)]
-    pub fn bytes(&self) -> &[u8; Self::LEN] {
-        &self.0
+    pub fn first(self, count: usize) -> Self {
+        const KEEP: [[u8; Block::LEN]; 2] = [[u8::MAX; Block::LEN], [0; Block::LEN]];
+        Self(self.0 & Self::at(KEEP.as_flattened(), Self::LEN - count.min(Self::LEN)).0)
     }
 
     /// A bit for each byte that equals its fellow in `other`.
     #[inline(always)]
     pub fn same_as(self, other: Self) -> u32 {
-        u8x32::from_array(self.0).simd_eq(u8x32::from_array(other.0)).to_bitmask()
+        self.0.simd_eq(other.0).to_bitmask()
     }
 
     /// A bit for each byte that is one of `wanted`.
     #[inline(always)]
     pub fn any_of<const N: usize>(self, wanted: [u8; N]) -> u32 {
-        let bytes = u8x32::from_array(self.0);
-        wanted.into_iter().fold(u8x32::splat(0), |found, byte| found | bytes.simd_eq(u8x32::splat(byte))).to_bitmask()
+        let mut found = u8x32::splat(0);
+        for byte in wanted {
+            found |= self.0.simd_eq(u8x32::splat(byte));
+        }
+        found.to_bitmask()
     }
 
     /// A bit for each byte that ends the plain run of a JSON string: a quote, a backslash or a control character.
     #[inline(always)]
     pub fn string_stops(self) -> u32 {
-        let bytes = u8x32::from_array(self.0);
-        let control = bytes.min(u8x32::splat(0x1f)).simd_eq(bytes);
-        (control | bytes.simd_eq(u8x32::splat(b'"')) | bytes.simd_eq(u8x32::splat(b'\\'))).to_bitmask()
+        let control = self.0.min(u8x32::splat(0x1f)).simd_eq(self.0);
+        (control | self.0.simd_eq(u8x32::splat(b'"')) | self.0.simd_eq(u8x32::splat(b'\\'))).to_bitmask()
     }
 }
 

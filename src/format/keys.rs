@@ -1,95 +1,145 @@
 //! Finds what a JSON key stands for, mostly without parsing it.
 //!
-//! Records tend to repeat their keys in order. So each key remembers the bytes that lay between its value and the
-//! next value, such as `, "name": `, and one comparison of a block confirms that they lie there again.
+//! The bytes between one value and the next, such as `, "name": `, are a gap. Records tend to repeat their keys in
+//! order, so each gap remembers the one that followed it, and one comparison of a block confirms that it follows
+//! again. Failing that, the gap is looked up by its bytes. Only a new or a long one is parsed.
 
-use std::hash::BuildHasher;
-
-use hashbrown::HashTable;
+use hashbrown::HashMap;
 
 use super::block::Block;
 
-/// Keys past this number are resolved each time, so that runaway keys take no memory.
-const MAX_KEYS: usize = 50_000;
+/// Keys and gaps past this number are resolved each time, so that runaway keys take no memory.
+const MAX_KEYS: usize = 30_000;
+const MAX_PROBES: usize = 8;
 
-/// A known key, or the start of an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct KeyId(u32);
+pub struct GapId(u16);
 
-impl KeyId {
-    pub const START: Self = Self(0);
-    /// A key that is not remembered, and so predicts nothing.
-    pub const UNKNOWN: Self = Self(1);
+impl GapId {
+    /// One that is not remembered. It matches nothing.
+    pub const UNKNOWN: Self = Self(0);
+    /// Stands before an object's first gap.
+    pub const START: Self = Self(1);
 }
 
-/// The bytes up to a value, and the key among them.
 #[derive(Clone, Copy)]
-struct Guess<T> {
-    gap: Block,
-    /// A bit for each byte of `gap` that need not match.
+struct Gap<T> {
+    bytes: Block,
+    /// A bit for each of `bytes` that is past the gap.
     ignored: u32,
-    len: u32,
-    key: KeyId,
+    len: u8,
+    /// Whether it opens its object, and so has no comma.
+    is_first: bool,
+    next: GapId,
     meaning: T,
 }
 
+impl<T> Gap<T> {
+    #[inline(always)]
+    fn starts(&self, ahead: Block) -> bool {
+        ahead.same_as(self.bytes) | self.ignored == u32::MAX
+    }
+}
+
 pub struct Keys<T> {
-    /// By [`KeyId`]. Two guesses cover an optional key.
-    guesses: Vec<[Guess<T>; 2]>,
-    names: Vec<Box<[u8]>>,
-    table: HashTable<(KeyId, T)>,
-    hasher: foldhash::fast::RandomState,
+    gaps: Vec<Gap<T>>,
+    /// Gaps by their hash, with linear probing; at most an eighth full.
+    slots: Vec<GapId>,
+    names: HashMap<Box<[u8]>, T>,
 }
 
 impl<T: Copy + Default> Default for Keys<T> {
     fn default() -> Self {
-        Self {
-            guesses: vec![[Self::no_guess(); 2]; 2],
-            names: vec![Box::default(); 2],
-            table: HashTable::new(),
-            hasher: Default::default(),
-        }
+        // 0xff is in no UTF-8 text.
+        let none = Gap {
+            bytes: Block::at(&[0xff], 0),
+            ignored: 0,
+            len: 0,
+            is_first: false,
+            next: GapId::UNKNOWN,
+            meaning: T::default(),
+        };
+        Self { gaps: vec![none; 2], slots: vec![GapId::UNKNOWN; 64], names: HashMap::new() }
     }
 }
 
+/// Of the bytes before the first colon.
+#[inline(always)]
+fn hash(gap: Block) -> usize {
+    const ODD: [u64; 4] = [0x9e37_79b9_7f4a_7c15, 0xc2b2_ae3d_27d4_eb4f, 0xd6e8_feb8_6659_fd93, 0xff51_afd7_ed55_8ccd];
+    let key = gap.first(gap.any_of([b':']).trailing_zeros() as usize).bytes();
+    let words = key.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word));
+    let sum = words.zip(ODD).fold(0u64, |sum, (word, odd)| sum.wrapping_add(word.wrapping_mul(odd)));
+    ((sum ^ sum >> 32).wrapping_mul(ODD[0]) >> 40) as usize
+}
+
 impl<T: Copy + Default> Keys<T> {
-    fn no_guess() -> Guess<T> {
-        // 0xff is in no UTF-8 text.
-        Guess { gap: Block::at(&[0xff], 0), ignored: 0, len: 0, key: KeyId::UNKNOWN, meaning: T::default() }
-    }
-
-    /// If `ahead` starts as it did after `previous` before: the key, its meaning, and the distance to its value.
+    /// If `ahead` starts with a known gap: its meaning and its length. `previous` moves on to it.
     #[inline(always)]
-    pub fn guess(&self, previous: KeyId, ahead: Block) -> Option<(KeyId, T, usize)> {
-        let mut guesses = self.guesses[previous.0 as usize].iter();
-        let right = guesses.find(|guess| ahead.same_as(guess.gap) | guess.ignored == u32::MAX)?;
-        Some((right.key, right.meaning, right.len as usize))
-    }
-
-    /// Remembers that the first `len` bytes of `gap` led from the value of `previous` to that of `key`.
-    #[inline(always)]
-    pub fn learn(&mut self, previous: KeyId, gap: Block, len: usize, key: KeyId, meaning: T) {
-        if len <= Block::LEN && previous != KeyId::UNKNOWN && key != KeyId::UNKNOWN {
-            let guesses = &mut self.guesses[previous.0 as usize];
-            guesses[1] = guesses[0];
-            guesses[0] = Guess { gap, ignored: (u64::MAX << len) as u32, len: len as u32, key, meaning };
+    pub fn recognise(&mut self, previous: &mut GapId, ahead: Block) -> Option<(T, usize)> {
+        let mut id = self.gaps[usize::from(previous.0)].next;
+        if !self.gaps[usize::from(id.0)].starts(ahead) {
+            if ahead.any_of([b'}']) & 1 == 1 {
+                return None;
+            }
+            let (home, mut probes) = (hash(ahead), 0);
+            loop {
+                id = self.slots[(home + probes) & (self.slots.len() - 1)];
+                let gap = &self.gaps[usize::from(id.0)];
+                if gap.starts(ahead) & (gap.is_first == (*previous == GapId::START)) {
+                    break;
+                }
+                probes += 1;
+                if id == GapId::UNKNOWN || probes == MAX_PROBES {
+                    return None;
+                }
+            }
+            self.gaps[usize::from(previous.0)].next = id;
         }
+        *previous = id;
+        let gap = &self.gaps[usize::from(id.0)];
+        Some((gap.meaning, gap.len.into()))
     }
 
-    #[inline(always)]
-    pub fn find(&self, name: &[u8]) -> Option<(KeyId, T)> {
-        self.table.find(self.hasher.hash_one(name), |(key, _)| *self.names[key.0 as usize] == *name).copied()
-    }
-
-    pub fn add(&mut self, name: &[u8], meaning: T) -> KeyId {
-        if self.names.len() >= MAX_KEYS {
-            return KeyId::UNKNOWN;
+    /// The meaning of a key that had to be parsed.
+    pub fn meaning(&mut self, name: &[u8], resolve: impl FnOnce(&str) -> T) -> T {
+        if let Some(meaning) = self.names.get(name) {
+            return *meaning;
         }
-        let key = KeyId(self.names.len() as u32);
-        self.names.push(name.into());
-        self.guesses.push([Self::no_guess(); 2]);
-        let hash = |(key, _): &(KeyId, T)| self.hasher.hash_one(&*self.names[key.0 as usize]);
-        self.table.insert_unique(self.hasher.hash_one(name), (key, meaning), hash);
-        key
+        let meaning = resolve(&String::from_utf8_lossy(name));
+        if self.names.len() < MAX_KEYS {
+            self.names.insert(name.into(), meaning);
+        }
+        meaning
+    }
+
+    /// Remembers the first `len` bytes of `ahead` as the gap after `previous`.
+    pub fn learn(&mut self, previous: GapId, ahead: Block, len: usize, meaning: T) -> GapId {
+        if len > Block::LEN || self.gaps.len() >= MAX_KEYS {
+            return GapId::UNKNOWN;
+        }
+        let (id, is_first) = (GapId(self.gaps.len() as u16), previous == GapId::START);
+        self.gaps.push(Gap {
+            bytes: ahead,
+            ignored: (u64::MAX << len) as u32,
+            len: len as u8,
+            is_first,
+            next: GapId::UNKNOWN,
+            meaning,
+        });
+        self.gaps[usize::from(previous.0)].next = id;
+        let mut unplaced = id.0..id.0 + 1;
+        if 8 * self.gaps.len() > self.slots.len() {
+            self.slots = vec![GapId::UNKNOWN; 4 * self.slots.len()];
+            unplaced.start = GapId::START.0 + 1;
+        }
+        for id in unplaced {
+            let mask = self.slots.len() - 1;
+            let mut places = (hash(self.gaps[usize::from(id)].bytes)..).take(MAX_PROBES).map(|slot| slot & mask);
+            if let Some(free) = places.find(|slot| self.slots[*slot] == GapId::UNKNOWN) {
+                self.slots[free] = GapId(id);
+            }
+        }
+        id
     }
 }

@@ -12,6 +12,9 @@ use crate::error::{Error, ErrorKind, Result, fail};
 use crate::schema::{Members, Place, Policy, Shape, Type};
 use crate::value::{Origin, Spelling};
 
+/// How much of a JSON file shows whether it is one array.
+const ARRAY_PROBE: usize = 4096;
+
 pub enum FileInput {
     Stream(Bytestream),
     /// For the formats that [`Format::is_columnar`].
@@ -79,6 +82,7 @@ enum Source {
     Text {
         chunker: Chunker,
         syntax: Syntax,
+        is_array: bool,
     },
     Typed(std::vec::IntoIter<Batches>),
     #[cfg(feature = "xml")]
@@ -127,7 +131,9 @@ impl Pieces {
                     _ if options.whole_text => Syntax::WholeText,
                     _ => Syntax::Lines,
                 };
-                Source::Text { chunker, syntax }
+                let is_array =
+                    format == Format::Json && json::starts_array(chunker.peek(ARRAY_PROBE).map_err(unreadable)?.0);
+                Source::Text { chunker, syntax, is_array }
             }
             #[cfg(feature = "xml")]
             (Format::Xml, FileInput::Stream(raw)) => Source::Xml(Box::new(super::xml::Reader::new(
@@ -173,8 +179,11 @@ impl Pieces {
             return Ok(Some(piece));
         }
         let content = match &mut self.source {
-            Source::Text { chunker, syntax } => {
+            Source::Text { chunker, syntax, is_array } => {
                 let chunk = chunker.next(|bytes| syntax.last_boundary(bytes)).map_err(unreadable)?;
+                if *is_array && chunker.has_ended() && chunker.last_symbol != b']' {
+                    fail!(BadFiles, "it starts a JSON array that does not close, so it is cut short");
+                }
                 chunk.map(|chunk| Content::Text { chunk, syntax: syntax.clone(), is_checked: false })
             }
             Source::Typed(parts) => parts.next().map(Content::Typed),

@@ -8,7 +8,7 @@ use super::run::Run;
 use super::stream::Lineage;
 use super::{Query, Summary};
 use crate::checkpoint::{FileRecord, FileState};
-use crate::delta::{Commit, Landing, Operation, Replace, SchemaRules, Write, WriteMode};
+use crate::delta::{Commit, Landing, Operation, Replace, Write, WriteMode};
 use crate::error::{ErrorKind, Result, error, fail};
 use crate::format::Counts;
 use crate::scan::{Batch, FileReport, Outcome};
@@ -56,9 +56,9 @@ impl Run {
 
         let view = self.view(&schema, Arc::clone(&batch))?;
         let plan = state.create_physical_plan(&Query::plan(&*load.query, view.clone(), &state).await?.plan).await?;
-        let rules = SchemaRules { widen_to_string: options.policy.widen_to_string };
-        let zone = options.read.conventions.calendar.zone;
-        let write = Write::plan(&load.table, &self.stream.log, plan.schema().fields(), load.mode, rules, zone, &state)?;
+
+        let write =
+            Write::plan(&load.table, &self.stream.log, plan.schema().fields(), load.mode, Some(options), &state)?;
         let attempt = async {
             let rows = write.rows_from(plan, &state).await?;
             let report = view.report(state.task_ctx()).await?;
@@ -108,8 +108,12 @@ impl Run {
                         });
                     }
                 }
+                // A refusal by the disk can end with no change to the file, so it is tried in each round.
+                Outcome::Unreadable(cause) if cause.kind() == ErrorKind::Storage => {
+                    self.problems.push(format!("{} cannot be read: {cause}.", self.describe(&file)))
+                }
                 Outcome::Unreadable(cause) => self.set_aside(&file, Some(format!("is unreadable: {cause}"))),
-                Outcome::Vanished if !source.options.ignore_missing_files => {
+                Outcome::Vanished if !source.options.ignore_missing_files || self.load.mode == WriteMode::Overwrite => {
                     self.set_aside(&file, Some("vanished before it was read".to_owned()))
                 }
                 Outcome::Vanished => self.events.notice(format!(
@@ -133,11 +137,16 @@ impl Run {
         mut records: Vec<FileRecord>,
     ) -> Result<Option<Summary>> {
         let paths: Vec<_> = files.iter().filter_map(|(pick, ..)| pick.replaces.clone()).collect();
-        let replace = self
-            .trace
-            .as_ref()
-            .filter(|_| !paths.is_empty())
-            .map(|trace| Replace { column: trace.parts().1.to_owned(), paths });
+        let swapped = files.iter().filter(|(pick, ..)| pick.replaces.is_some());
+        let had = swapped
+            .filter_map(|(pick, ..)| self.stream.index.read().get(&pick.scan.file.path))
+            .map(|known| known.rows)
+            .sum();
+        let replace = self.trace.as_ref().filter(|_| !paths.is_empty()).map(|trace| Replace {
+            column: trace.parts().1.to_owned(),
+            paths,
+            records: had,
+        });
         let mut commit = match write.prepare(&mut self.stream.log, rows, replace.as_ref(), &self.state).await {
             Ok(Some(commit)) => commit,
             other => {
@@ -160,11 +169,11 @@ impl Run {
             return Ok(None);
         }
         if counted.dropped_rows > 0 {
-            self.events.notice(format!("Dropped {} malformed records (mode 'DROPMALFORMED').", counted.dropped_rows));
+            self.events.notice(format!("Malformed records dropped by mode 'DROPMALFORMED': {}.", counted.dropped_rows));
         }
         if counted.dropped_values > 0 {
             self.events.notice(format!(
-                "Dropped {} values of unknown columns (schemaEvolutionMode 'none').",
+                "Values of unknown columns dropped by schemaEvolutionMode 'none': {}.",
                 counted.dropped_values
             ));
         }
@@ -184,6 +193,7 @@ impl Run {
         match pick.earlier {
             // Rows of the file that had this path before are not this file's to swap.
             Some(known) if matches!(known.state, FileState::Cleaned | FileState::Adopted) => record.trace = None,
+            Some(known) if known.state == FileState::Cleaning && pick.scan.loaded == 0 => record.trace = None,
             Some(known) => {
                 record.trace = record
                     .trace
@@ -206,12 +216,14 @@ impl Run {
         }
     }
 
-    async fn commit(&mut self, commit: Commit, mut records: Vec<FileRecord>) -> Result<bool> {
+    async fn commit(&mut self, mut commit: Commit, mut records: Vec<FileRecord>) -> Result<bool> {
         let lineage = if commit.operation == Operation::Overwrite { Lineage::StartsOver } else { Lineage::Continues };
         if !self.baseline.is_empty() {
             let newer: std::collections::HashSet<_> = records.iter().map(|record| record.file.path.clone()).collect();
             records.extend(self.baseline.iter().filter(|record| !newer.contains(&record.file.path)).cloned());
         }
+        // The checks of a first run are only good for the version that they saw.
+        commit.has_read |= self.stream.head().is_none();
         let header = self.header();
         if self.stream.commit(commit, header, &mut records, lineage).await? == Landing::Conflict {
             return Ok(false);

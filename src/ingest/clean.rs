@@ -15,7 +15,7 @@ use crate::discover::{LandingZone, SourceFile};
 use crate::error::{Result, error, fail};
 use crate::options::CleanAction;
 use crate::scan::hash_of;
-use crate::store::{Created, Location, check_format_version, found};
+use crate::store::{Location, check_format_version, found};
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 const FILES_A_COMMIT: usize = 100_000;
@@ -48,30 +48,40 @@ impl Cleaner {
                 CleanAction::Delete => None,
                 CleanAction::MoveTo(text) => Some(Location::resolve(text, &options.credentials, state.runtime_env())?),
             };
-            if let Some(destination) = destination.as_ref().filter(|destination| destination.inside(&zone.root).is_some()) {
+            if let Some(destination) = destination.as_ref().filter(|destination| lies_in(destination, &zone.root)) {
                 fail!(Invalid, "cleanSource.moveDestination {destination} is inside the source {}, so moved files would load again.", zone.root);
             }
             Ok(Self { destination, retention: clean.retention, next_pass: Some(Instant::now()), not_before: Instant::now() })
         });
         let cleaner = cleaner.transpose()?;
 
-        let name =
-            format!("_cloudfiles_cleaner_{:016x}.json", twox_hash::XxHash3_64::oneshot(zone.pattern().as_bytes()));
+        let name_for = |pattern: &str| {
+            format!("_cloudfiles_cleaner_{:016x}.json", twox_hash::XxHash3_64::oneshot(pattern.as_bytes()))
+        };
+        let name = name_for(&zone.pattern());
         let ours = Claim {
             format_version: 1,
             stream: load.stream_name().to_owned(),
             table: table.to_string(),
             relative_table: table.relative_to(&zone.root),
         };
-        let mut stored = zone.root.get(&name).await?;
-        if stored.is_none()
-            && cleaner.is_some()
-            && zone.root.create(&name, serde_json::to_vec_pretty(&ours)?.into()).await? == Created::NameTaken
-        {
-            stored = zone.root.get(&name).await?;
-        }
-        if let Some(json) = stored {
-            let place = zone.root.describe(&name);
+        // A stream that cleans a whole folder also takes the files of each pattern in it, and of each folder below.
+        let mut claims = vec![(zone.root.clone(), name.clone())];
+        let above = std::iter::successors(Some(zone.root.clone()), |folder| {
+            folder.local()?.parent().map(|_| folder.follow(".."))
+        });
+        claims.splice(..0, above.skip(usize::from(zone.pattern().is_empty())).map(|folder| (folder, name_for(""))));
+        for (place, (folder, name)) in claims.iter().enumerate() {
+            let is_own = place + 1 == claims.len();
+            if is_own && cleaner.is_some() && folder.get(name).await?.is_none() {
+                folder.create(name, serde_json::to_vec_pretty(&ours)?.into()).await?;
+            }
+            // A reader may be allowed its own files and nothing else.
+            let stored = folder
+                .get(name)
+                .await
+                .or_else(|cause| if cleaner.is_some() && is_own { Err(cause) } else { Ok(None) })?;
+            let (Some(json), place) = (stored, folder.describe(name)) else { continue };
             check_format_version(&json, ours.format_version, &place)?;
             let theirs: Claim = serde_json::from_slice(&json)
                 .map_err(|cause| error!(Doubt, "{place} is damaged ({cause}). Delete it."))?;
@@ -103,6 +113,11 @@ impl Cleaner {
     pub fn note_commit(&mut self) {
         self.pass_within(self.retention);
     }
+}
+
+fn lies_in(folder: &Location, zone: &Location) -> bool {
+    let real = |location: &Location| location.local()?.ancestors().find_map(|path| path.canonicalize().ok());
+    folder.inside(zone).is_some() || real(folder).zip(real(zone)).is_some_and(|(folder, zone)| folder.starts_with(zone))
 }
 
 /// Returns false for a file that no longer holds the bytes that were loaded, which stays.
@@ -153,9 +168,11 @@ async fn copy(from: &Location, to: &Location, file: &SourceFile, hash: u64) -> R
 impl Run {
     /// Cleans the files that are due, and records what became of each.
     pub(super) async fn clean(&mut self) -> Result<()> {
-        let Some(cleaner) = self.cleaner.as_mut().filter(|cleaner| cleaner.time_left().is_zero()) else {
+        if self.cleaner.as_ref().is_none_or(|cleaner| !cleaner.time_left().is_zero()) {
             return Ok(());
-        };
+        }
+        self.catch_up().await?;
+        let Some(cleaner) = &mut self.cleaner else { return Ok(()) };
         let (started, retention, destination) = (Instant::now(), cleaner.retention, cleaner.destination.clone());
         let cutoff = chrono::Utc::now().timestamp_micros() - retention.as_micros() as i64;
         let (mut due, mut next) = (Vec::new(), None::<i64>);
@@ -175,10 +192,9 @@ impl Run {
         }
         while !due.is_empty() && self.schema.is_some() {
             let (source, destination) = (self.load.source.clone(), destination.as_ref());
-            let attempts = due
-                .split_off(due.len().saturating_sub(FILES_A_COMMIT))
-                .into_iter()
-                .map(async |record| (remove(&source.zone, destination, &record).await, record));
+            let marked = self.mark(due.split_off(due.len().saturating_sub(FILES_A_COMMIT))).await?;
+            let attempts =
+                marked.into_iter().map(async |record| (remove(&source.zone, destination, &record).await, record));
             let attempts: Vec<_> =
                 futures::stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(16).collect().await;
             let records =
@@ -186,6 +202,26 @@ impl Run {
             self.commit_cleaned(records).await?;
         }
         Ok(())
+    }
+
+    /// Records that files are about to go, before any does. Leaves out those that have changed since they were loaded.
+    async fn mark(&mut self, due: Vec<FileRecord>) -> Result<Vec<FileRecord>> {
+        let zone = &self.load.source.zone;
+        let looks: Vec<_> = due.iter().map(|record| zone.stat(&record.file.path)).collect();
+        let now: Vec<_> = futures::stream::iter(looks).buffered(16).try_collect().await?;
+        let unchanged = due
+            .into_iter()
+            .zip(now)
+            .filter(|(record, now)| now.as_ref().is_none_or(|now| now.is_same_version(&record.file)));
+        let (fresh, mut marked): (Vec<_>, Vec<_>) =
+            unchanged.map(|(record, _)| record).partition(|record| record.state == FileState::Ingested);
+        marked.extend(
+            self.commit_cleaned(
+                fresh.into_iter().map(|record| FileRecord { state: FileState::Cleaning, ..record }).collect(),
+            )
+            .await?,
+        );
+        Ok(marked)
     }
 
     fn record_attempt(&mut self, result: Result<bool>, record: FileRecord) -> Option<FileRecord> {
@@ -206,13 +242,14 @@ impl Run {
         }
     }
 
-    async fn commit_cleaned(&mut self, mut records: Vec<FileRecord>) -> Result<()> {
+    /// Returns the records that were committed.
+    async fn commit_cleaned(&mut self, mut records: Vec<FileRecord>) -> Result<Vec<FileRecord>> {
         while !self.commit_records(records.clone()).await? {
             self.catch_up().await?;
             // A rival may have loaded a newer file of that name meanwhile.
             let index = self.stream.index.read();
             records.retain(|record| index.is_current(&record.file));
         }
-        Ok(())
+        Ok(records)
     }
 }

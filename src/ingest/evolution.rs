@@ -3,7 +3,7 @@
 use super::run::Run;
 use super::{Planned, Query};
 use crate::discover::SourceFile;
-use crate::error::{Result, fail, some_of};
+use crate::error::{ErrorKind, Result, fail, some_of};
 use crate::scan::{Batch, Resolved, Source, SourceSchema, SourceView};
 use crate::schema::{Column, EvolutionMode, Finding, Observed, SchemaVersion, Step, position_of};
 use crate::value::Origin;
@@ -29,7 +29,12 @@ impl Run {
     /// Infers a schema. If the stream has had one, the columns that it passed to the table keep the table's types.
     pub(super) async fn infer(&self, files: &[SourceFile], after: Option<&SchemaVersion>) -> Result<Option<Resolved>> {
         let source = &self.load.source;
-        let Some(mut schema) = source.propose(files, after, &self.state).await? else { return Ok(None) };
+        let mut schema = match source.propose(files, after, &self.state).await {
+            Ok(Some(schema)) => schema,
+            Err(cause) if cause.kind() != ErrorKind::BadFiles => return Err(cause),
+            // The run names each bad file itself.
+            _ => return Ok(None),
+        };
         let rebuilds = self.load.mode == crate::delta::WriteMode::Overwrite && self.load.table.options.overwrite_schema;
         if let Some(table) = self.stream.log.columns()?.filter(|_| self.stream.head().is_some() && !rebuilds) {
             let unchanged = self.dry_plan(&schema).await?.unchanged;
@@ -103,9 +108,11 @@ fn check_nothing_unseen(
     for finding in findings {
         let what = match (&finding.observed, finding.path.0.first()) {
             (Observed::Malformed, _) => "a malformed record".to_owned(),
-            (_, Some(Step::Field(name))) if selected.contains(name) => {
-                format!("a value that does not fit `{}`", finding.path)
-            }
+            (observed, Some(Step::Field(name))) if selected.contains(name) => match observed {
+                Observed::NewColumn(_) => format!("a new field, `{}`", finding.path),
+                Observed::Surplus => format!("a second or a more exact value for `{}`", finding.path),
+                _ => format!("a value that does not fit `{}`", finding.path),
+            },
             _ => continue,
         };
         fail!(

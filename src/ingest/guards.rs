@@ -48,6 +48,7 @@ pub fn check_doubt(load: &Load, stream: &Stream, doubt: Doubt) -> Result<()> {
 }
 
 pub fn check_table(load: &Load, stream: &Stream) -> Result<()> {
+    stream.log.check_writable()?;
     const RETENTION: &str = "delta.setTransactionRetentionDuration";
     if stream.log.property(RETENTION).is_some()
         || (stream.log.state.is_none() && load.table.options.properties.contains_key(RETENTION))
@@ -65,6 +66,20 @@ pub fn check_table(load: &Load, stream: &Stream) -> Result<()> {
 pub fn check_identity(load: &Load, stream: &Stream, now: &Identity) -> Result<bool> {
     let Some(before) = stream.header.as_ref().map(|header| &header.identity) else { return Ok(false) };
     let shown = |filter: &str| if filter.is_empty() { "none".to_owned() } else { format!("`{filter}`") };
+    let holds = |outer: &Identity, inner: &Identity| {
+        inner.location.starts_with(&format!("{}/", outer.location.trim_end_matches('/')))
+    };
+    if load.mode == WriteMode::Append && !before.has_location_of(now) && (holds(before, now) || holds(now, before)) {
+        fail!(
+            Doubt,
+            "The stream `{}` knows its files by their paths from {}, so from {} they would load again, even with \
+             allowStreamChange. Start a new streamName with alreadyLoaded 'SELECT path FROM cloud_files_state(''{}'')'.",
+            load.stream_name(),
+            before.location,
+            now.location,
+            load.table.name
+        );
+    }
     let change = if !before.has_location_of(now) {
         format!("has read {} so far, and now reads {}", before.location, now.location)
     } else if before.filter != now.filter && load.mode == WriteMode::Append {
@@ -76,7 +91,7 @@ pub fn check_identity(load: &Load, stream: &Stream, now: &Identity) -> Result<bo
         fail!(
             Doubt,
             "The stream `{}` into `{}` {change}. Files that it has loaded would not be read again. Set allowStreamChange 'true' to \
-             keep its progress; or set streamName to start another stream; or reload all files with INSERT OVERWRITE.",
+             keep its progress; or set streamName to start another stream; or, with that option, reload all files with INSERT OVERWRITE.",
             load.stream_name(),
             load.table.name
         );
@@ -107,8 +122,8 @@ pub async fn stream_sharing(load: &Load, others: &[Committed], files: &[&SourceF
     Ok(None)
 }
 
-/// For a stream that has not committed yet.
-pub async fn check_first_run(load: &Load, stream: &Stream, files: &[SourceFile], state: &SessionState) -> Result<()> {
+/// Refuses a new source name on files that another stream has loaded. Returns the table's other streams.
+pub async fn check_no_twin(load: &Load, files: &[SourceFile]) -> Result<Vec<Committed>> {
     let (options, table, ours) = (&load.source.options, &load.table.name, identity(load, String::new()));
     let others = committed_streams(&load.table, Some(load.stream_name())).await?;
     if options.stream_name.is_none() {
@@ -127,6 +142,12 @@ pub async fn check_first_run(load: &Load, stream: &Stream, files: &[SourceFile],
             );
         }
     }
+    Ok(others)
+}
+
+/// For a stream that has not committed yet.
+pub async fn check_first_run(load: &Load, stream: &Stream, files: &[SourceFile], state: &SessionState) -> Result<()> {
+    let (options, table, others) = (&load.source.options, &load.table.name, check_no_twin(load, files).await?);
     let is_settled = !others.is_empty() || options.include_existing_files.is_some() || options.already_loaded.is_some();
     if !is_settled && stream.log.has_rows(state).await? {
         fail!(
@@ -151,11 +172,17 @@ pub async fn check_refresh(load: &Load, stream: &Stream, files: &[SourceFile]) -
             other.header.stream
         );
     }
+    if stream.header.as_ref().is_some_and(|header| header.has_cleaned) {
+        fail!(
+            Doubt,
+            "INSERT OVERWRITE would lose the rows in `{table}` of files that are gone through cleanSource. Set allowStreamChange 'true' to do so."
+        );
+    }
     let (present, mut gone): (HashSet<_>, _) = (files.iter().map(|file| file.path.as_str()).collect(), Vec::new());
     stream
         .for_each_record(|record| {
             let has_rows = record.rows > 0 || record.state == FileState::Adopted;
-            if has_rows && (record.state == FileState::Cleaned || !present.contains(record.file.path.as_str())) {
+            if has_rows && !present.contains(record.file.path.as_str()) {
                 gone.push(record.file.path.clone());
             }
             Ok(())

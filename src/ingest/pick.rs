@@ -116,8 +116,12 @@ impl Run {
                 Err(why) => Some(format!("has changed, and allowOverwrites 'replace' cannot swap its rows: {why}")),
             },
             Overwrites::Refuse => Some(format!(
-                "has changed since it was {}. Set allowOverwrites to 'replace' to swap its rows, to 'true' to append it whole, or to 'false' to ignore it",
-                if known.state == FileState::SkippedExisting { "left out" } else { "loaded" }
+                "{}. Set allowOverwrites to 'replace' to swap its rows, to 'true' to append it whole, or to 'false' to ignore it",
+                match known.state {
+                    FileState::SkippedExisting | FileState::Adopted =>
+                        "was touched or changed since it was left out, and was never read, so there is no telling which",
+                    _ => "has changed since it was loaded",
+                }
             )),
         };
         self.set_aside(&file, problem);
@@ -130,6 +134,8 @@ impl Run {
             _ if known.state == FileState::Adopted => {
                 return Err("another loader wrote its rows, so they cannot be told for certain");
             }
+            // Its rows may have been put in by other means.
+            _ if known.state == FileState::SkippedExisting => Some(format!("{}{}", now.parts().0, file.path)),
             _ if known.rows == 0 => None,
             Some(then) if then.parts().1 == now.parts().1 => Some(format!("{}{}", then.parts().0, file.path)),
             _ => {

@@ -118,7 +118,7 @@ impl Run {
 
     /// Catches up with what other writers have committed.
     pub(super) async fn catch_up(&mut self) -> Result<()> {
-        let head = self.stream.head();
+        let head = self.stream.synced_head();
         self.stream.log.refresh().await?;
         self.sync().await?;
         if self.schema.is_some() && head != self.stream.head() {
@@ -210,6 +210,16 @@ impl Run {
             return Ok(());
         }
         self.baseline = match store.baseline().await? {
+            Some((header, stored))
+                if !header.identity.has_location_of(&self.identity)
+                    || (!leaves_out_all && stored.iter().any(|record| record.state == FileState::SkippedExisting)) =>
+            {
+                fail!(
+                    Doubt,
+                    "An earlier run with other options recorded which files to leave out. To start afresh, delete {}.",
+                    store.home
+                )
+            }
             Some((_, stored)) => stored,
             None => {
                 let files =
@@ -310,6 +320,12 @@ impl Run {
             tokio::time::sleep(Duration::from_micros(rand::random_range(0..2000 * u64::from(conflicts.min(50) + 1))))
                 .await;
             self.catch_up().await?;
+            let files = self.backlog.make_contiguous();
+            match (self.load.mode, self.stream.head()) {
+                (WriteMode::Overwrite, _) => guards::check_refresh(&self.load, &self.stream, files).await?,
+                (WriteMode::Append, None) => guards::check_no_twin(&self.load, files).await.map(drop)?,
+                (WriteMode::Append, Some(_)) => {}
+            }
         }
         fail!(
             Storage,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::checkpoint::{CheckpointStore, EntryId, FileRecord, Header, Identity, Index, Link};
+use crate::checkpoint::{CheckpointStore, EntryId, FileRecord, FileState, Header, Identity, Index, Link};
 use crate::delta::{Commit, DeltaTable, Landing, Log};
 use crate::error::{Result, fail};
 
@@ -55,6 +55,11 @@ impl Stream {
         self.log.state.as_ref()?.txn.map(EntryId)
     }
 
+    /// The head that the index stands for. The log may have moved past it.
+    pub fn synced_head(&self) -> Option<EntryId> {
+        self.chain.first().map(|link| link.id)
+    }
+
     /// Brings the index to the head that the log names.
     pub async fn sync(&mut self) -> Result<Option<Doubt>> {
         let mut looks = 0;
@@ -72,7 +77,7 @@ impl Stream {
 
     async fn try_sync(&mut self) -> Result<Option<Doubt>> {
         let head = self.head();
-        if head.is_none() || head != self.chain.first().map(|link| link.id) {
+        if head.is_none() || head != self.synced_head() {
             let links = self.store.links().await?;
             self.highest = links.iter().map(|link| link.id).max();
             if let Some(doubt) = self.read_chain(&links).await? {
@@ -177,6 +182,9 @@ impl Stream {
         for record in records.iter_mut().filter(|record| record.time == 0) {
             (record.version, record.time) = (header.table_version, now);
         }
+        let had_cleaned =
+            lineage == Lineage::Continues && self.header.as_ref().is_some_and(|header| header.has_cleaned);
+        header.has_cleaned = had_cleaned || records.iter().any(|record| record.state == FileState::Cleaning);
         let link = match lineage {
             Lineage::Continues => self.store.put(self.head(), self.head(), &header, records).await?,
             Lineage::StartsOver => self.store.put(self.head().max(self.highest), None, &header, records).await?,

@@ -190,6 +190,7 @@ fn read_options(raw: &Raw) -> Result<ReadOptions> {
     Ok(ReadOptions {
         conventions: Conventions {
             decimal_mark: raw.choice("decimalSeparator", &[(".", b'.'), (",", b',')])?.unwrap_or(b'.'),
+            digits: Default::default(),
             calendar: Calendar {
                 zone: raw.get("timeZone", zone)?.unwrap_or_default(),
                 date: raw.get("dateFormat", Pattern::parse)?,

@@ -39,17 +39,17 @@ pub async fn classify(source: &Arc<Source>, format: Format, file: &SourceFile, k
     if !source.zone.stat(&file.path).await?.is_some_and(|now| now.is_same_version(file)) {
         return Ok(Change::Unsettled);
     }
+    let rewritten = if known.state == FileState::Cleaning { Change::New } else { Change::Rewritten };
     match known.state {
         FileState::Cleaned | FileState::SkippedCorrupted => return Ok(Change::New),
         _ if known.size == 0 && file.size > 0 && format != Format::BinaryFile => return Ok(Change::New),
         // These were never read, so there is no hash to go by.
-        FileState::SkippedExisting if known.size == file.size => return Ok(Change::Touched),
         FileState::SkippedExisting | FileState::Adopted => return Ok(Change::Rewritten),
-        FileState::Ingested | FileState::CleanFailed => {}
+        FileState::Ingested | FileState::Cleaning | FileState::CleanFailed => {}
     }
     let has_grown = file.size > known.size && format.can_grow(&source.options.read);
     if file.size != known.size && !has_grown {
-        return Ok(Change::Rewritten);
+        return Ok(rewritten);
     }
     let reader =
         Reader::new(&source.zone.root, SourceFile { size: known.size, ..file.clone() }, Arc::default()).hashing();
@@ -57,9 +57,9 @@ pub async fn classify(source: &Arc<Source>, format: Format, file: &SourceFile, k
     let compare = move || {
         let text = has_grown.then(|| text_length(reader.stream(), &options)).transpose();
         match (reader.finish(), text) {
-            (Ok(hash), _) if hash != known.hash => Ok(Change::Rewritten),
+            (Ok(hash), _) if hash != known.hash => Ok(rewritten),
             (Ok(_), Ok(text)) => Ok(text.map_or(Change::Touched, Change::Grown)),
-            (Ok(_), Err(cause)) if cause.kind() == ErrorKind::BadFiles => Ok(Change::Rewritten),
+            (Ok(_), Err(cause)) if cause.kind() == ErrorKind::BadFiles => Ok(rewritten),
             (Err(cause), _) | (_, Err(cause)) => Err(cause),
         }
     };

@@ -9,13 +9,14 @@ use futures::future::try_join_all;
 use super::queue::{Depth, Outcome, Queue, Work};
 use super::{ScanFile, Source};
 use crate::discover::SourceFile;
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::event::{Events, Phase};
 use crate::format::{Format, Wanted};
 use crate::options::Purpose;
 use crate::schema::{Members, Shape};
 
-/// The shape of the sample of `files`, which are oldest first. `None` if no file has a readable record.
+/// The shape of the sample of `files`, which are oldest first. If no file has a readable record: `None`, or
+/// the error of one that is unreadable.
 pub async fn infer(
     source: &Arc<Source>,
     format: Format,
@@ -24,6 +25,7 @@ pub async fn infer(
     events: &Events,
 ) -> Result<Option<Members>> {
     let mut left: Vec<_> = files.iter().filter(|file| file.size > 0 || format == Format::BinaryFile).collect();
+    let mut failure = None;
     while !left.is_empty() {
         let (sample, depth) = take_sample(source, &mut left);
         let work = Work {
@@ -35,7 +37,8 @@ pub async fn infer(
             phase: Phase::Inferring,
             events: events.clone(),
         };
-        if let Some(members) = observe(Queue::new(work), threads).await? {
+        let queue = Queue::new(work);
+        if let Some(members) = observe(&queue, threads).await? {
             let mut record = Shape::default();
             record.members = Some(members);
             if format == Format::Xml {
@@ -43,8 +46,14 @@ pub async fn infer(
             }
             return Ok(record.members);
         }
+        failure = failure.or_else(|| {
+            queue.reports().iter().zip(queue.work.files.iter()).find_map(|(report, scan)| {
+                let Outcome::Unreadable(cause) = &report.outcome else { return None };
+                Some(error!(BadFiles, "{} is unreadable: {cause}.", source.zone.root.describe(&scan.file.path)))
+            })
+        });
     }
-    Ok(None)
+    failure.filter(|_| !source.options.ignore_corrupt_files).map_or(Ok(None), Err)
 }
 
 fn take_sample(source: &Source, files: &mut Vec<&SourceFile>) -> (Arc<[ScanFile]>, Depth) {
@@ -72,9 +81,9 @@ fn affordable(sizes: impl Iterator<Item = u64>, budget: u64) -> usize {
     sizes.scan(0, |spent, size| (*spent < budget).then(|| *spent += size)).count()
 }
 
-async fn observe(queue: Arc<Queue>, threads: usize) -> Result<Option<Members>> {
+async fn observe(queue: &Arc<Queue>, threads: usize) -> Result<Option<Members>> {
     let workers = Queue::workers(&queue.work.files, queue.work.source.options.read.chunk_size, threads);
-    let workers = (0..workers).map(|_| SpawnedTask::spawn(observe_share(Arc::clone(&queue))));
+    let workers = (0..workers).map(|_| SpawnedTask::spawn(observe_share(Arc::clone(queue))));
     let (mut shares, mut record) = (Vec::new(), None::<Members>);
     for share in try_join_all(workers).await? {
         shares.extend(share?);

@@ -20,6 +20,7 @@ use crate::error::{Result, error, fail, some_of};
 use crate::event::Events;
 use crate::format::{Format, Layout, Wanted, Watch};
 use crate::schema::fold;
+use crate::value::{Conventions, Digits};
 
 /// Whether the table has its `_metadata` column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +59,8 @@ impl Batch {
 pub struct SourceView {
     pub source: Arc<Source>,
     pub resolved: Arc<SourceSchema>,
+    /// Whether a scan without the rescue column fails on what it would have to leave out.
+    pub guards_rescued: bool,
     outputs: Vec<Output>,
     schema: SchemaRef,
     /// Without one, a scan reads every file of the zone.
@@ -67,7 +70,7 @@ pub struct SourceView {
 impl SourceView {
     pub fn new(source: Arc<Source>, resolved: Arc<SourceSchema>, metadata: Metadata) -> Self {
         let (outputs, schema) = resolved.outputs(source.options.policy.rescue_column.as_deref(), metadata);
-        Self { source, resolved, outputs, schema, batch: None }
+        Self { source, resolved, guards_rescued: false, outputs, schema, batch: None }
     }
 
     pub fn pinned_to(self, batch: Arc<Batch>) -> Self {
@@ -104,7 +107,7 @@ impl SourceView {
         let names = columns.iter().zip(&wanted).filter(|(_, wanted)| **wanted).map(|(column, _)| fold(&column.name));
         let mut read = options.read.clone();
         if format.is_read_lazily() {
-            read.conventions = Default::default();
+            read.conventions = Conventions { digits: Digits::OfDouble, ..Conventions::default() };
         }
         Ok(Job {
             source: Arc::clone(&self.source),
@@ -163,10 +166,10 @@ impl SourceView {
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let context = state.task_ctx();
+        let has_rescued = projection.iter().any(|index| self.outputs[*index] == Output::Rescued);
         if let Some(batch) = &self.batch {
             let policy = &self.source.options.policy;
-            let sees_rescued =
-                batch.names_rescue_column || projection.iter().any(|index| self.outputs[*index] == Output::Rescued);
+            let sees_rescued = batch.names_rescue_column || has_rescued;
             let watch = if policy.acts_on_drift() || (policy.rescue_column.is_some() && !sees_rescued) {
                 Watch::Drift
             } else {
@@ -187,7 +190,8 @@ impl SourceView {
         }
         let selection = Selection { folders: prune::folder_filter(self, filters, state), files: None };
         let files = self.list(selection, &Events::of(state.config())).await?;
-        let mut job = self.job(files, projection, Errand::Query, Watch::Nothing, &context)?;
+        let watch = if self.guards_rescued && !has_rescued { Watch::Loss } else { Watch::Nothing };
+        let mut job = self.job(files, projection, Errand::Query, watch, &context)?;
         if job.format == Format::Parquet {
             job.wanted.row_groups = prune::row_group_filter(self, filters, state);
         }

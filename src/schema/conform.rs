@@ -12,7 +12,7 @@ use super::{Renderer, fold};
 use crate::error::{Result, error, fail};
 use crate::value::Zone;
 
-/// `array` as type `to`. Struct fields that it lacks are NULL, a date starts its day in `zone`, and timestamps are
+/// `array` as type `to`. Struct fields that it lacks are NULL, dates and wall clocks are in `zone`, and timestamps are
 /// cut to microseconds. Any other change of a value is an error.
 pub fn conform(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> {
     use DataType::*;
@@ -58,7 +58,8 @@ pub fn conform(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> 
             let texts = (0..array.len()).map(|row| (!values.is_null(row)).then(|| values.text(row)).transpose());
             strict_cast(&texts.collect::<Result<StringArray>>()?, to)?
         }
-        (Timestamp(unit, _), Timestamp(TimeUnit::Microsecond, label)) => {
+        (Timestamp(unit, given_label), Timestamp(TimeUnit::Microsecond, label)) => {
+            let clock = if given_label.is_some() && label.is_none() { zone } else { Zone::default() };
             let ticks = strict_cast(array, &Int64)?;
             let micros = ticks.as_primitive::<Int64Type>().try_unary::<_, TimestampMicrosecondType, _>(|ticks| {
                 let micros = match unit {
@@ -67,7 +68,9 @@ pub fn conform(array: &ArrayRef, to: &DataType, zone: Zone) -> Result<ArrayRef> 
                     TimeUnit::Microsecond => Some(ticks),
                     TimeUnit::Nanosecond => Some(ticks.div_euclid(1_000)),
                 };
-                micros.ok_or_else(|| error!(Mismatch, "a timestamp is out of range"))
+                micros
+                    .and_then(|micros| clock.to_wall(micros))
+                    .ok_or_else(|| error!(Mismatch, "a timestamp is out of range"))
             })?;
             Arc::new(micros.with_timezone_opt(label.clone()))
         }
@@ -111,8 +114,9 @@ fn not_null(cause: arrow::error::ArrowError) -> crate::Error {
 }
 
 fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-        .map_err(|cause| error!(Mismatch, "a value does not fit {to} ({cause})"))
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(|cause| {
+        error!(Mismatch, "a value does not fit {to} ({cause}). With mergeSchema 'true', a column widens if it can")
+    })
 }
 
 /// Arrow's casts round, so the proof of a lossless one is the way back.
@@ -120,7 +124,11 @@ fn reversible_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let cast = strict_cast(array, to)?;
     let changed = distinct(&strict_cast(&cast, array.data_type())?, array)?;
     match changed.values().set_indices().next() {
-        Some(row) => fail!(Mismatch, "{} does not fit {to} without loss", Renderer::new(array)?.text(row)?),
+        Some(row) => fail!(
+            Mismatch,
+            "{} does not fit {to} without loss. With mergeSchema 'true', a column widens if it can",
+            Renderer::new(array)?.text(row)?
+        ),
         None => Ok(cast),
     }
 }

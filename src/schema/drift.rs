@@ -49,6 +49,8 @@ pub struct Finding {
     pub observed: Observed,
     pub rows: u64,
     pub first: Place,
+    /// Its turn among the findings of the record at `first`.
+    pub ordinal: usize,
     /// The value at `first`.
     pub example: String,
 }
@@ -69,7 +71,8 @@ impl Drift {
                 known.rows += finding.rows;
                 known.observed.merge(finding.observed);
                 if finding.first < known.first {
-                    (known.path, known.first, known.example) = (finding.path, finding.first, finding.example);
+                    (known.path, known.example) = (finding.path, finding.example);
+                    (known.first, known.ordinal) = (finding.first, finding.ordinal);
                 }
             }
         }
@@ -78,7 +81,7 @@ impl Drift {
     /// In the order of the files.
     pub fn into_findings(self) -> Vec<Finding> {
         let mut findings: Vec<_> = self.0.into_values().collect();
-        findings.sort_by(|a, b| (a.first, &a.path).cmp(&(b.first, &b.path)));
+        findings.sort_by_key(|finding| (finding.first, finding.ordinal));
         findings
     }
 }

@@ -137,11 +137,12 @@ fn list<O: OffsetSizeTrait>(list: &GenericListArray<O>) -> Result<WriteValue<'_>
     }))
 }
 
-fn float<'a, F: Into<f64> + Copy + std::fmt::Debug>(value: impl Fn(usize) -> F + 'a) -> WriteValue<'a> {
+/// A FLOAT is written with all the digits of its value, as it would be after widening.
+fn float<'a, F: Into<f64>>(value: impl Fn(usize) -> F + 'a) -> WriteValue<'a> {
     Box::new(move |row, out| {
-        Ok(match value(row) {
-            positive if positive.into() == f64::INFINITY => out.write_all(b"Infinity"),
-            negative if negative.into() == f64::NEG_INFINITY => out.write_all(b"-Infinity"),
+        Ok(match value(row).into() {
+            f64::INFINITY => out.write_all(b"Infinity"),
+            f64::NEG_INFINITY => out.write_all(b"-Infinity"),
             other => write!(out, "{other:?}"),
         }?)
     })

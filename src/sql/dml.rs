@@ -112,6 +112,7 @@ pub fn adopt(plan: LogicalPlan) -> Result<LogicalPlan> {
             }
             LogicalPlan::SubqueryAlias(alias) => &alias.input,
             LogicalPlan::TableScan(_) => break,
+            LogicalPlan::EmptyRelation(_) if dml.op == WriteOp::Truncate => break,
             _ => fail!(Unsupported, "DELETE and UPDATE on a Delta table take no join and no LIMIT."),
         };
     }

@@ -9,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
 use delta_kernel::schema::{StructField, StructType};
 
-use crate::delta::{DeltaTable, DeltaView, SchemaRules, align};
+use crate::delta::{DeltaTable, DeltaView, Widening, align};
 use crate::error::{Result, error, fail};
 use crate::options::{Purpose, TargetOptions};
 use crate::scan::{CloudFilesTable, Source};
@@ -109,7 +109,7 @@ impl TableProviderFactory for DeltaFactory {
 }
 
 fn declared_schema(fields: &Fields) -> Result<StructType> {
-    let schema = align(None, fields, SchemaRules { widen_to_string: false })?.schema;
+    let schema = align(None, fields, Widening::Never)?.schema;
     let with_constraint = |(field, given): (&StructField, &arrow::datatypes::FieldRef)| StructField {
         nullable: given.is_nullable(),
         ..field.clone()

@@ -3,23 +3,28 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, StructArray};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::common::Column;
+use datafusion::dataframe::DataFrame;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
+use delta_kernel::engine::arrow_conversion::TryIntoArrow;
+use delta_kernel::schema::StructType;
 
 use super::catalog::find_table;
 use super::deferred::{Batches, Deferred, Task, counts_row, counts_schema, one_batch};
 use super::planner::{Planner, query_statement};
 use super::{checks, lineage, load};
-use crate::delta::{DeltaTable, DeltaView, Landing, Log, SchemaRules, Write, WriteMode, align};
+use crate::delta::{DeltaTable, DeltaView, Landing, Log, Write, WriteMode, align};
 use crate::error::{Result, fail};
 use crate::ingest::{Load, Planned, Query};
 use crate::scan::{Metadata, SourceView};
+use crate::schema::{conform, fold};
 use crate::value::Zone;
 
 const MAX_ATTEMPTS: usize = 20;
@@ -76,6 +81,7 @@ pub async fn plan(mut planner: Planner, insert: ast::Insert) -> Result<LogicalPl
         _ => return checks::refuse("two scans of CLOUDFILES tables"),
     }
 
+    planner.stores_rows = true;
     let log = Log::open(&table.location, None).await?;
     let existing =
         log.state.as_ref().map(|state| state.metadata.parse_schema()).transpose()?.or(table.declared.clone());
@@ -84,25 +90,47 @@ pub async fn plan(mut planner: Planner, insert: ast::Insert) -> Result<LogicalPl
     if replaces_schema || planner.words.contains(super::read_files::NAME) {
         return Deferred::plan(Insert { table, mode, rows: named(planner.plan(query).await?, &columns)? });
     }
-    // Otherwise by position, unless the names say that the table is to grow.
-    if table.options.merge_schema
+    if let Some(existing) = existing.filter(|_| table.options.merge_schema)
         && let Ok(rows) = planner.plan(query).await.and_then(|rows| named(rows, &columns))
-        && let Ok(aligned) = align(
-            existing.as_ref(),
-            rows.schema().fields(),
-            SchemaRules { widen_to_string: table.options.widen_to_string },
-        )
+        && changes_schema(&table, &existing, &rows, !columns.is_empty(), &planner.state).await?
     {
-        let before = existing.map_or(0, |schema| schema.num_fields());
-        let shares_names = !columns.is_empty() || aligned.schema.num_fields() < before + rows.schema().fields().len();
-        if !aligned.changes.is_empty() && shares_names {
-            return Deferred::plan(Insert { table, mode, rows });
-        }
+        return Deferred::plan(Insert { table, mode, rows });
     }
     match planner.plan(standard).await? {
         LogicalPlan::Dml(dml) => Deferred::plan(Insert { table, mode, rows: Arc::unwrap_or_clone(dml.input) }),
         other => Ok(other),
     }
+}
+
+/// Whether an ordinary `INSERT` is meant to change the table, and so goes by name and not by position.
+async fn changes_schema(
+    table: &DeltaTable,
+    existing: &StructType,
+    rows: &LogicalPlan,
+    is_listed: bool,
+    state: &SessionState,
+) -> Result<bool> {
+    let given = rows.schema().fields();
+    let Ok(aligned) = align(Some(existing), given, table.widening(None)) else { return Ok(false) };
+    if aligned.changes.iter().any(|change| change.old_type.is_none()) {
+        return Ok(is_listed || aligned.schema.num_fields() < existing.num_fields() + given.len());
+    }
+    let is_in_order =
+        is_listed || existing.fields().map(|field| fold(&field.name)).eq(given.iter().map(|field| fold(field.name())));
+    if !aligned.widens() || !is_in_order {
+        return Ok(false);
+    }
+    if !checks::nodes(rows, |node| matches!(node, LogicalPlan::TableScan(_))).is_empty() {
+        return Ok(true);
+    }
+    // SQL types 5 as BIGINT, which is no reason to widen an INT.
+    let columns: Schema = existing.try_into_arrow()?;
+    let columns =
+        DataType::Struct(columns.fields().iter().map(|field| field.as_ref().clone().with_nullable(true)).collect());
+    let batches = DataFrame::new(state.clone(), rows.clone()).collect().await?;
+    Ok(batches
+        .into_iter()
+        .any(|batch| conform(&(Arc::new(StructArray::from(batch)) as ArrayRef), &columns, Zone::default()).is_err()))
 }
 
 /// The query with its columns named as the table's: by the column list if there is one.
@@ -183,15 +211,7 @@ impl Insert {
             if plan.properties().boundedness.is_unbounded() {
                 fail!(Invalid, "The query never ends, so its rows could never be committed.");
             }
-            let write = Write::plan(
-                &self.table,
-                &log,
-                plan.schema().fields(),
-                self.mode,
-                SchemaRules { widen_to_string: false },
-                Zone::default(),
-                state,
-            )?;
+            let write = Write::plan(&self.table, &log, plan.schema().fields(), self.mode, None, state)?;
             let prepared =
                 async { write.prepare(&mut log, write.rows_from(plan, state).await?, None, state).await }.await;
             match prepared {

@@ -29,6 +29,8 @@ pub struct Planner {
     pub words: HashSet<String>,
     /// Stands for the CLOUDFILES table, in a batch.
     pub pinned: Option<SourceView>,
+    /// Whether the result goes into a table, so that leaving rescued values out would lose them.
+    pub stores_rows: bool,
     storing: Storing,
 }
 
@@ -38,7 +40,8 @@ pub fn query_statement(query: ast::Query) -> Statement {
 
 impl Planner {
     pub fn new(state: SessionState, sql: &str) -> Self {
-        let mut planner = Self { state, words: HashSet::new(), pinned: None, storing: Storing::Allowed };
+        let mut planner =
+            Self { state, words: HashSet::new(), pinned: None, stores_rows: false, storing: Storing::Allowed };
         planner.note_words(sql);
         planner
     }
@@ -192,7 +195,11 @@ impl Planner {
             let mut calls = read_files::Calls::default();
             visit(&mut statement, &mut calls);
             for (name, call) in calls.finish()? {
-                add_source(TableReference::bare(name), call.open(self.metadata(), &self.state).await?, &mut tables);
+                let mut view = call.open(self.metadata(), &self.state).await?;
+                let rescue_column = view.source.options.policy.rescue_column.as_ref();
+                view.guards_rescued =
+                    self.stores_rows && rescue_column.is_some_and(|name| !self.words.contains(&name.to_lowercase()));
+                add_source(TableReference::bare(name), view, &mut tables);
             }
             let has_metadata = |name: &ast::ObjectName| {
                 self.table_name(name).is_ok_and(|name| with_metadata.contains(&resolve(name, &self.state)))

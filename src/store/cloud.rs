@@ -9,6 +9,16 @@ use url::Url;
 
 use crate::error::{Result, fail};
 
+/// Who made a store.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Owner {
+    Host,
+    /// `service` is the endpoint and the account, if options name them: two services can each have a bucket `lake`.
+    Us {
+        service: String,
+    },
+}
+
 /// The `aws.*`, `azure.*` and `gcp.*` options.
 #[derive(Clone, Default)]
 pub struct Credentials(BTreeMap<String, String>);
@@ -33,7 +43,7 @@ impl Credentials {
             .filter_map(move |(key, value)| Some((key.strip_prefix(vendor)?.strip_prefix('.')?, value.as_str())))
     }
 
-    pub(super) fn store_for(&self, origin: &Url, runtime: &RuntimeEnv) -> Result<Arc<dyn ObjectStore>> {
+    pub(super) fn store_for(&self, origin: &Url, runtime: &RuntimeEnv) -> Result<(Arc<dyn ObjectStore>, Owner)> {
         let vendor = match origin.scheme() {
             "s3" | "s3a" => Some("aws"),
             "az" | "azure" | "abfs" | "abfss" | "adl" => Some("azure"),
@@ -42,8 +52,14 @@ impl Credentials {
         };
         let has_options = vendor.is_some_and(|vendor| self.of(vendor).next().is_some());
         match (runtime.object_store_registry.get_store(origin), vendor) {
-            (Ok(registered), _) if !has_options => Ok(registered),
-            (_, Some(vendor)) => builders::build(vendor, origin, self),
+            (Ok(registered), _) if !has_options => Ok((registered, Owner::Host)),
+            (_, Some(vendor)) => {
+                let places = self.of(vendor).filter(|(name, _)| {
+                    ["endpoint", "account_name", "base_url", "emulator"].iter().any(|mark| name.contains(mark))
+                });
+                let service = places.map(|(_, value)| value).collect::<Vec<_>>().join(" ");
+                Ok((builders::build(vendor, origin, self)?, Owner::Us { service }))
+            }
             _ => fail!(
                 Invalid,
                 "No object store is registered for {origin}. Built in are s3://, gs://, az:// and abfss://."

@@ -14,6 +14,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use url::Url;
 
 pub use cloud::Credentials;
+use cloud::Owner;
 use local::DurableFileSystem;
 
 use crate::error::{Result, error, fail};
@@ -31,6 +32,7 @@ pub struct Location {
     store: Arc<dyn ObjectStore>,
     /// The scheme and bucket; `file:///` on a disk.
     origin: Url,
+    owner: Owner,
     prefix: Path,
     local: Option<PathBuf>,
 }
@@ -49,7 +51,8 @@ impl Location {
                     .map_err(|cause| error!(Invalid, "A {scheme}:// location is not a valid URL: {cause}"))?;
                 let prefix =
                     Path::parse(key).map_err(|cause| error!(Invalid, "`{text}` is not a valid location: {cause}"))?;
-                Ok(Self { store: credentials.store_for(&origin, runtime)?, origin, prefix, local: None })
+                let (store, owner) = credentials.store_for(&origin, runtime)?;
+                Ok(Self { store, owner, origin, prefix, local: None })
             }
             None => Self::on_disk(std::path::Path::new(text)),
         }
@@ -70,6 +73,7 @@ impl Location {
         }
         Ok(Self {
             store: Arc::new(DurableFileSystem::default()),
+            owner: Owner::Host,
             origin: Url::parse("file:///").map_err(|cause| invalid(&cause))?,
             prefix: Path::from_absolute_path(&path).map_err(|cause| invalid(&cause))?,
             local: Some(path),
@@ -105,13 +109,25 @@ impl Location {
         self.local.as_deref()
     }
 
-    /// With a final slash.
-    pub fn url(&self) -> Url {
+    /// The URL under which DataFusion and delta-rs know the folder, with a final slash. They find a store by its
+    /// host alone, so one that we made gets a host that no other has.
+    pub fn engine_url(&self) -> Url {
         let mut url = self.origin.clone();
+        if let Owner::Us { service } = &self.owner {
+            let hash = twox_hash::XxHash3_64::oneshot(format!("{url} {service}").as_bytes());
+            url = Url::parse(&format!("{}://store-{hash:016x}/", url.scheme())).unwrap_or(url);
+        }
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(self.prefix.parts()).push("");
         }
         url
+    }
+
+    /// Lets DataFusion's own scans reach the folder.
+    pub fn register(&self, runtime: &RuntimeEnv) {
+        if self.owner != Owner::Host {
+            runtime.register_object_store(&self.engine_url(), Arc::clone(&self.store));
+        }
     }
 
     /// The folder of this name inside this one. The name must be a plain path segment.
@@ -135,7 +151,9 @@ impl Location {
         let shared = self.prefix.parts().zip(base.prefix.parts()).take_while(|(a, b)| a == b).count();
         let up = base.prefix.parts().skip(shared).map(|_| "..".to_owned());
         let down = self.prefix.parts().skip(shared).map(|part| part.as_ref().to_owned());
-        (self.origin == base.origin).then(|| up.chain(down).collect::<Vec<_>>().join("/"))
+        let is_elsewhere =
+            matches!((&self.owner, &base.owner), (Owner::Us { service: a }, Owner::Us { service: b }) if a != b);
+        (self.origin == base.origin && !is_elsewhere).then(|| up.chain(down).collect::<Vec<_>>().join("/"))
     }
 
     /// The folder that a way from [`Self::relative_to`] leads to.

@@ -34,12 +34,13 @@ pub enum Spelling {
 #[derive(Debug, Clone)]
 pub struct Conventions {
     pub decimal_mark: u8,
+    pub digits: Digits,
     pub calendar: Calendar,
 }
 
 impl Default for Conventions {
     fn default() -> Self {
-        Self { decimal_mark: b'.', calendar: Calendar::default() }
+        Self { decimal_mark: b'.', digits: Digits::Written, calendar: Calendar::default() }
     }
 }
 
@@ -70,8 +71,19 @@ pub fn non_finite(text: &[u8]) -> Option<f64> {
     }
 }
 
-/// A double as a float, if the float has the same value or prints the same digits.
-pub fn narrow_to_float(double: f64) -> Option<f32> {
+/// What the digits of a number stand for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Digits {
+    /// Themselves, as in a text file.
+    #[default]
+    Written,
+    /// The double that they were printed from.
+    OfDouble,
+}
+
+/// A double as a float, if the float has the same value, or prints the digits that were written.
+pub fn narrow_to_float(double: f64, digits: Digits) -> Option<f32> {
     let float = double as f32;
-    (double.is_nan() || f64::from(float) == double || float.to_string().parse() == Ok(double)).then_some(float)
+    let prints_alike = || digits == Digits::Written && float.to_string().parse() == Ok(double);
+    (double.is_nan() || f64::from(float) == double || prints_alike()).then_some(float)
 }

@@ -45,6 +45,18 @@ impl Zone {
         Some(wall - i64::from(east))
     }
 
+    /// The wall clock at an instant, both in microseconds.
+    pub fn to_wall(self, micros: i64) -> Option<i64> {
+        let east = match self {
+            Self::Fixed(east) => east,
+            Self::Named(zone) => zone
+                .offset_from_utc_datetime(&DateTime::from_timestamp_micros(micros)?.naive_utc())
+                .fix()
+                .local_minus_utc(),
+        };
+        micros.checked_add(i64::from(east) * 1_000_000)
+    }
+
     /// The first microsecond of a day, which is 01:00 where the clocks skip midnight.
     pub fn start_of(self, day: i32) -> Option<i64> {
         let midnight = i64::from(day) * SECONDS_A_DAY;

@@ -1,5 +1,14 @@
 //! All tests, in one binary, because each link of DataFusion takes a while.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod data_files;
+mod documents;
+mod embedding;
+mod faults;
+mod flaky;
+mod fuzz;
+mod lossless;
+mod random;
+mod shell;
 mod sql_files;
 mod zone;

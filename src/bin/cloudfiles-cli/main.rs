@@ -7,6 +7,7 @@ mod prompt;
 mod session;
 mod shell;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -25,7 +26,11 @@ const STACK_SIZE: usize = 16 << 20;
 fn main() -> ExitCode {
     let args = Args::parse();
     if let Ok(filter) = EnvFilter::try_from_default_env() {
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_writer(std::io::stderr)
+            .init();
     }
     let outcome =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build().map(|runtime| {

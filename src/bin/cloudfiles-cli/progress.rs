@@ -49,8 +49,8 @@ impl Reporter {
             Event::Progress(progress) if self.shows_bars => self.advance(progress),
             Event::Committed(commit) if commit.rescued_rows > 0 => {
                 self.say(&format!(
-                    "Note: {} rows of `{}` have rescued data, in version {}.",
-                    commit.rescued_rows, commit.stream, commit.version
+                    "Note: records of `{}` read with rescued data, for version {}: {}.",
+                    commit.stream, commit.version, commit.rescued_rows
                 ));
             }
             Event::Committed(_) => self.clear(),

@@ -2,8 +2,6 @@
 
 use std::hash::BuildHasher;
 
-use hashbrown::HashTable;
-
 /// Values are looked up in runs of this many, between checks on whether to go on.
 pub const TRIAL: usize = 2048;
 /// Fewer repeats than this in the first run mean more distinct values than the dictionary may hold.
@@ -11,10 +9,14 @@ const FEWEST_REPEATS: usize = 32;
 const MAX_ENTRIES: usize = 1 << 16;
 const MAX_BYTES: usize = 1 << 20;
 
+const EMPTY: u32 = u32::MAX;
+
 /// `K` is a value, or the start of one, in a form that compares in one step.
 #[derive(Default)]
 pub struct Dictionary<K> {
-    table: HashTable<(K, u32)>,
+    /// A key, its hash and its index; with linear probing, and at most half full. A general table's lookup is a call.
+    slots: Vec<(K, u32, u32)>,
+    len: usize,
     hasher: foldhash::fast::RandomState,
     /// The entries as `PLAIN` has them.
     pub page: Vec<u8>,
@@ -23,13 +25,47 @@ pub struct Dictionary<K> {
     looked_up: usize,
 }
 
-impl<K> Dictionary<K> {
+impl<K: Copy + Default + Eq> Dictionary<K> {
     pub fn len(&self) -> usize {
-        self.table.len()
+        self.len
     }
 
     pub fn memory(&self) -> usize {
-        self.page.len() + self.table.capacity() * (size_of::<(K, u32)>() + 1)
+        self.page.len() + size_of_val(&self.slots[..])
+    }
+
+    #[inline(always)]
+    fn find(&self, key: K, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+        let mut slot = hash as usize;
+        loop {
+            let (known, _, index) = *self.slots.get(slot & self.slots.len().wrapping_sub(1))?;
+            if index == EMPTY {
+                return None;
+            }
+            if known == key && is_it(index) {
+                return Some(index);
+            }
+            slot += 1;
+        }
+    }
+
+    fn insert(&mut self, key: K, hash: u32) -> u32 {
+        let place = |slots: &mut [(K, u32, u32)], entry: (K, u32, u32)| {
+            let mut slot = entry.1 as usize & (slots.len() - 1);
+            while slots[slot].2 != EMPTY {
+                slot = (slot + 1) & (slots.len() - 1);
+            }
+            slots[slot] = entry;
+        };
+        // A small table is kept emptier, as each collision is a branch that the processor gets wrong.
+        if self.len * if self.len < 512 { 8 } else { 2 } >= self.slots.len() {
+            let larger = vec![(K::default(), 0, EMPTY); (2 * self.slots.len()).max(16)];
+            let entries = std::mem::replace(&mut self.slots, larger).into_iter().filter(|entry| entry.2 != EMPTY);
+            entries.for_each(|entry| place(&mut self.slots, entry));
+        }
+        place(&mut self.slots, (key, hash, self.len as u32));
+        self.len += 1;
+        self.len as u32 - 1
     }
 
     /// Whether to go on, now that `count` more values have been looked up.
@@ -45,19 +81,14 @@ impl Dictionary<i64> {
     /// `size` is the bytes that a value takes in a page.
     #[inline(always)]
     pub fn index_of(&mut self, value: i64, size: usize) -> u32 {
-        let hash = self.hasher.hash_one(value);
-        match self.table.find(hash, |(known, _)| *known == value) {
-            Some((_, index)) => *index,
-            None => self.add(hash, value, size),
-        }
+        let hash = (self.hasher.hash_one(value) >> 24) as u32;
+        self.find(value, hash, |_| true).unwrap_or_else(|| self.add(hash, value, size))
     }
 
     #[inline(never)]
-    fn add(&mut self, hash: u64, value: i64, size: usize) -> u32 {
-        let index = self.len() as u32;
-        self.table.insert_unique(hash, (value, index), |(known, _)| self.hasher.hash_one(known));
+    fn add(&mut self, hash: u32, value: i64, size: usize) -> u32 {
         self.page.extend_from_slice(&value.to_le_bytes()[..size]);
-        index
+        self.insert(value, hash)
     }
 }
 
@@ -79,11 +110,6 @@ fn entry<'a>(page: &'a [u8], ends: &[u32], index: u32) -> &'a [u8] {
     &page[start as usize + 4..ends[index as usize] as usize]
 }
 
-#[inline(always)]
-fn hash_text<'a>(hasher: &foldhash::fast::RandomState, head: Head, text: impl FnOnce() -> &'a [u8]) -> u64 {
-    if head[1] as u8 as usize > HEAD_BYTES { hasher.hash_one(text()) } else { hasher.hash_one((head[0], head[1])) }
-}
-
 impl Dictionary<Head> {
     pub fn entries(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.len() as u32).map(|index| entry(&self.page, &self.ends, index))
@@ -91,25 +117,18 @@ impl Dictionary<Head> {
 
     #[inline(always)]
     pub fn index_of(&mut self, head: Head, text: &[u8]) -> u32 {
-        let hash = hash_text(&self.hasher, head, || text);
-        let is_it = |(known, index): &(Head, u32)| {
-            *known == head && (text.len() <= HEAD_BYTES || entry(&self.page, &self.ends, *index) == text)
-        };
-        match self.table.find(hash, is_it) {
-            Some((_, index)) => *index,
-            None => self.add(hash, head, text),
-        }
+        let is_short = text.len() <= HEAD_BYTES;
+        let hash =
+            (if is_short { self.hasher.hash_one((head[0], head[1])) } else { self.hasher.hash_one(text) } >> 24) as u32;
+        let is_it = |index| is_short || entry(&self.page, &self.ends, index) == text;
+        self.find(head, hash, is_it).unwrap_or_else(|| self.add(hash, head, text))
     }
 
     #[inline(never)]
-    fn add(&mut self, hash: u64, head: Head, text: &[u8]) -> u32 {
-        let index = self.len() as u32;
+    fn add(&mut self, hash: u32, head: Head, text: &[u8]) -> u32 {
         self.page.extend_from_slice(&(text.len() as u32).to_le_bytes());
         self.page.extend_from_slice(text);
         self.ends.push(self.page.len() as u32);
-        self.table.insert_unique(hash, (head, index), |(known, index)| {
-            hash_text(&self.hasher, *known, || entry(&self.page, &self.ends, *index))
-        });
-        index
+        self.insert(head, hash)
     }
 }

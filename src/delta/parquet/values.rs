@@ -22,7 +22,7 @@ struct Lookup<K> {
     has_given_up: bool,
 }
 
-impl<K: Default> Lookup<K> {
+impl<K: Copy + Default + Eq> Lookup<K> {
     /// Writes `count` values as indices, unless that does not pay. `look_up` adds those of a range.
     fn encode(
         &mut self,

@@ -40,6 +40,7 @@ pub fn decode(chunk: &mut Chunk, head: &Head, rows: &mut Rows) -> Result<()> {
     let layout = Arc::clone(&rows.layout);
     let ReadOptions { csv: options, conventions, case_sensitive, .. } = &layout.read;
     let (bytes, targets, mut scratch) = (&chunk.bytes, targets(head, rows), Vec::new());
+    let is_verbatim = !head.trim_start && !options.trim_end && options.null_value.is_none();
     let mut records = Records::new(&head.dialect, bytes, chunk.at);
     while !rows.is_full()
         && let Some(record) = records.next()
@@ -49,11 +50,18 @@ pub fn decode(chunk: &mut Chunk, head: &Head, rows: &mut Rows) -> Result<()> {
             rows.malformed(&bytes[record.range.clone()], position, || chunk.line_of(record.range.start))?;
             continue;
         }
-        if records.is_blank() {
+        if records.is_blank() || head.is_repeated_by(&bytes[record.range.clone()]) {
             continue;
         }
         rows.start_record();
         for ((cell, target), name) in records.cells.iter().zip(&targets).zip(&head.names) {
+            if let Target::Own(column) = target
+                && is_verbatim & !cell.has_escapes
+                && (cell.range.is_empty()
+                    || rows.put_plain(*column, bytes, cell.range.clone(), conventions.decimal_mark))
+            {
+                continue;
+            }
             let Some(text) = value(bytes, cell, head, options, &mut scratch) else { continue };
             match target {
                 Target::Variant(index) if *case_sensitive => {
@@ -83,7 +91,7 @@ pub fn observe(chunk: &Chunk, head: &Head, read: &ReadOptions, typing: Typing, f
     while !(has_records && names_suffice)
         && let Some(record) = records.next()
     {
-        if record.is_malformed || records.is_blank() {
+        if record.is_malformed || records.is_blank() || head.is_repeated_by(&chunk.bytes[record.range]) {
             continue;
         }
         has_records = true;

@@ -1,10 +1,10 @@
 //! What the first rows of a CSV file say about the rest: its separator, any title, and its column names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use super::CsvOptions;
-use super::records::{Dialect, Records};
+use super::records::{Cell, Dialect, Records};
 use crate::error::excerpt;
 use crate::format::text::Chunker;
 use crate::format::text::lines::{last_line_end, next_line};
@@ -18,6 +18,8 @@ pub struct Head {
     /// Distinct in any letter case.
     pub names: Vec<Name>,
     pub trim_start: bool,
+    /// The header as written, if it is long enough to be known again.
+    line: Option<Vec<u8>>,
 }
 
 pub struct Name {
@@ -32,6 +34,8 @@ struct Row {
     start: usize,
     end: usize,
     follows_blank: bool,
+    /// Whether each separator has a space after it.
+    is_spaced: bool,
 }
 
 impl Row {
@@ -72,7 +76,11 @@ fn sample(dialect: &Dialect, bytes: &[u8], from: usize) -> Vec<Row> {
         }
         let text = |cell| String::from_utf8_lossy(dialect.text(bytes, cell, &mut scratch)).into_owned();
         let cells = if record.is_malformed { Vec::new() } else { records.cells.iter().map(text).collect() };
+        let has_space = |cell: &Cell| {
+            cell.range.is_empty() || bytes[cell.range.start] == b' ' || bytes[..cell.range.start].ends_with(b" \"")
+        };
         rows.push(Row {
+            is_spaced: records.cells.len() > 1 && records.cells[1..].iter().all(has_space),
             cells,
             start: record.range.start,
             end: records.at,
@@ -114,6 +122,12 @@ impl Head {
         }
     }
 
+    /// Whether a record is the header again, as in files that were joined.
+    #[inline(always)]
+    pub fn is_repeated_by(&self, record: &[u8]) -> bool {
+        self.line.as_deref() == Some(record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record))
+    }
+
     /// The head, and where the data starts if rows must be passed to reach it.
     fn from_sample(
         dialect: Dialect,
@@ -134,10 +148,10 @@ impl Head {
             }
             None => rows,
         };
-        let spaced = |row: &Row| {
-            row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.is_empty() || cell.starts_with(' '))
-        };
-        let trim_start = options.trim_start || (rows.len() > 1 && rows.iter().all(spaced) && rows[0].filled() > 1);
+        let trim_start =
+            options.trim_start || (rows.len() > 1 && rows.iter().all(|row| row.is_spaced) && rows[0].filled() > 1);
+        let header = rows.first().filter(|header| has_header && header.filled() > 1);
+        let header_line = header.map(|header| bytes[header.start..header.end].trim_ascii_end().to_vec());
         let (written, data) = match rows.split_first() {
             Some((header, data)) if has_header => {
                 if header.cells.is_empty() {
@@ -157,7 +171,7 @@ impl Head {
             _ if !options.declared_names.is_empty() => (options.declared_names.clone(), None),
             _ => (vec![String::new(); rows.iter().map(|row| row.cells.len()).max().unwrap_or(0)], None),
         };
-        Ok((Self { dialect, names: distinct_names(&written, has_header), trim_start }, data))
+        Ok((Self { dialect, names: distinct_names(&written, has_header), trim_start, line: header_line }, data))
     }
 }
 
@@ -237,22 +251,38 @@ fn title_rows(rows: &[Row]) -> Option<Title> {
         |at: usize| rows[at].could_name_columns() && rows[at].figure_columns(&rows[at + 1..]).next().is_some();
     let count = rows.iter().take_while(|row| narrow(row)).count();
     if count == 0 {
-        return (rows.len() > 2 && rows[1].follows_blank && !rows[2].follows_blank && heads_figures(1))
-            .then_some(Title::Likely);
+        // Over columns of figures, a second row of words is the header, unless they are words for nothing.
+        let is_word =
+            |cell: &str| !["na", "n/a", "null", "none", "nan", "nil"].contains(&cell.trim().to_lowercase().as_str());
+        let is_second = rows.len() > 2 && heads_figures(1) && rows[1].figure_columns(&rows[2..]).all(is_word);
+        let is_evident = is_second && ((rows[1].follows_blank && !rows[2].follows_blank) || reads_as_prose(first));
+        return is_evident.then_some(Title::Likely);
     }
     let header = rows.get(count)?;
     let padded = first.cells.len() == width;
     let set_apart = header.follows_blank && rows.get(count + 1).is_none_or(|row| !row.follows_blank);
-    if header.could_name_columns() && (set_apart || (rows[..count].iter().all(lone) && heads_figures(count))) {
+    let signs = [set_apart, rows[..count].iter().all(lone), heads_figures(count)];
+    if header.could_name_columns() && signs.iter().filter(|sign| **sign).count() > 1 {
         return Some(Title::Certain(count));
     }
     // A header with blank names, or with rows that are too long, is narrow too.
-    let is_header = if lone(first) {
-        padded && width == 2 && !header.could_name_columns()
-    } else {
-        !heads_figures(count) && !set_apart
+    let is_outgrown = first.filled() == 1 || rows[count..].iter().all(|row| row.filled() > first.cells.len());
+    let is_header = match lone(first) {
+        true => padded && width == 2 && !header.could_name_columns(),
+        false => {
+            !(heads_figures(count)
+                || set_apart
+                || (header.could_name_columns() && is_outgrown && rows.len() > count + 1))
+        }
     };
     (!is_header).then_some(Title::Likely)
+}
+
+/// Whether a row as wide as the data looks less like names than like a sentence that a separator has cut.
+fn reads_as_prose(row: &Row) -> bool {
+    row.filled() < row.cells.len()
+        || row.cells[0].trim().contains([' ', ':'])
+        || row.cells.iter().any(|cell| is_figure(cell))
 }
 
 /// Whether the first row has figures wherever the others have. Years are common names for such columns.
@@ -263,19 +293,26 @@ fn is_data(first: &Row, rest: &[Row]) -> bool {
         first.figure_columns(rest).filter(|cell| !cell.trim().is_empty()).collect()
     };
     let is_year = |cell: &&str| cell.trim().parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
-    figures.iter().all(|cell| is_figure(cell)) && !figures.iter().all(is_year)
+    let heads_years = |(top, cell): (&String, &String)| !is_year(&top.as_str()) || is_year(&cell.as_str());
+    let is_over_years = !rest.is_empty() && rest.iter().all(|row| first.cells.iter().zip(&row.cells).all(heads_years));
+    !figures.is_empty() && figures.iter().all(|cell| is_figure(cell)) && (is_over_years || !figures.iter().all(is_year))
 }
 
 fn distinct_names(written: &[String], has_header: bool) -> Vec<Name> {
     let mut reserved: HashSet<_> = written.iter().map(|name| fold(name.trim())).collect();
-    let mut taken = HashSet::new();
+    let (mut taken, mut counts) = (HashSet::new(), HashMap::new());
     let name = |(index, name): (usize, &String)| {
         let name = name.trim();
         if !name.is_empty() && taken.insert(fold(name)) {
             return Name { text: name.to_owned(), is_made_up: false };
         }
         let base = if name.is_empty() { format!("_c{index}") } else { name.to_owned() };
-        let mut tries = std::iter::once(base.clone()).chain((2..).map(|count| format!("{base}_{count}")));
+        let count = counts.entry(fold(&base)).or_insert(1);
+        let numbered = std::iter::repeat_with(|| {
+            *count += 1;
+            format!("{base}_{count}")
+        });
+        let mut tries = std::iter::once(base.clone()).chain(numbered);
         let text = tries.find(|text| reserved.insert(fold(text))).unwrap_or_default();
         Name { text, is_made_up: name.is_empty() && has_header }
     };

@@ -5,6 +5,9 @@ use std::ops::Range;
 use crate::format::block::Block;
 use crate::format::text::lines::{last_line_end, next_line};
 
+/// What DOS programs leave at the end of a file.
+const END_OF_FILE: u8 = 0x1a;
+
 #[derive(Debug, Clone)]
 pub struct Dialect {
     pub separator: Vec<u8>,
@@ -29,7 +32,7 @@ enum Quoted {
 #[derive(Debug, Clone)]
 pub struct Cell {
     pub range: Range<usize>,
-    has_escapes: bool,
+    pub has_escapes: bool,
 }
 
 fn line_end(bytes: &[u8], from: usize) -> usize {
@@ -67,7 +70,7 @@ impl Dialect {
             let mut next = close + 1;
             while next < bytes.len() && !matches!(bytes[next], b'\n' | b'\r') && !self.separator_at(bytes, next) {
                 if bytes[next] != b' ' {
-                    let suspect = bytes[close - 1] == b'\\' || line_end(bytes, open) < close;
+                    let suspect = bytes[close - 1] == b'\\' || line_end(&bytes[..close], open) < close;
                     return if suspect { Quoted::Broken } else { Quoted::Text(next) };
                 }
                 next += 1;
@@ -170,7 +173,9 @@ impl<'a> Records<'a> {
     /// Whether the last record had nothing but separators and blanks.
     #[inline(always)]
     pub fn is_blank(&self) -> bool {
-        self.cells.iter().all(|cell| self.bytes[cell.range.clone()].iter().all(|byte| matches!(byte, b' ' | b'\t')))
+        self.cells
+            .iter()
+            .all(|cell| self.bytes[cell.range.clone()].iter().all(|byte| matches!(*byte, b' ' | b'\t' | END_OF_FILE)))
     }
 
     #[inline(always)]
@@ -179,7 +184,7 @@ impl<'a> Records<'a> {
         while Some(*bytes.get(self.at)?) == dialect.comment {
             self.at = next_line(bytes, line_end(bytes, self.at));
         }
-        let (start, separator) = (self.at, dialect.separator[0]);
+        let (start, separator, is_one_byte) = (self.at, dialect.separator[0], dialect.separator.len() == 1);
         let marks = [separator, dialect.quote.unwrap_or(separator), b'\n', b'\r'];
         let (mut cell_start, mut block) = (start, start);
         let mut found = Block::at(bytes, block).any_of(marks);
@@ -192,13 +197,15 @@ impl<'a> Records<'a> {
             }
             let at = block + found.trailing_zeros() as usize;
             found &= found.wrapping_sub(1);
+            if is_one_byte && bytes.get(at) == Some(&separator) {
+                self.cells.push(Cell { range: cell_start..at, has_escapes: false });
+                cell_start = at + 1;
+                continue;
+            }
             let resume = match bytes.get(at) {
                 Some(_) if dialect.separator_at(bytes, at) => {
                     self.cells.push(Cell { range: cell_start..at, has_escapes: false });
                     cell_start = at + dialect.separator.len();
-                    if dialect.separator.len() == 1 {
-                        continue;
-                    }
                     cell_start
                 }
                 None | Some(b'\n' | b'\r') => {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::format::block::Block;
-use crate::format::keys::{KeyId, Keys};
+use crate::format::keys::{GapId, Keys};
 use crate::value::Number;
 
 /// A record nested deeper than this is malformed.
@@ -29,6 +29,15 @@ pub enum Unicode {
 }
 
 impl<'a> Cursor<'a> {
+    /// Lends a copy to a call that is not inlined. A cursor whose own address is never taken stays in registers.
+    #[inline(always)]
+    pub fn aside<T>(&mut self, call: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = Self { bytes: self.bytes, at: self.at };
+        let result = call(&mut copy);
+        self.at = copy.at;
+        result
+    }
+
     /// The next byte, or zero at the end.
     #[inline(always)]
     pub fn peek(&self) -> u8 {
@@ -84,7 +93,7 @@ impl<'a> Cursor<'a> {
             b't' => self.word(b"true")?,
             b'f' => self.word(b"false")?,
             _ if self.number().is_some() => {}
-            _ => self.non_finite()?,
+            _ => self.aside(Self::non_finite)?,
         }
         Ok(&self.bytes[start..self.at])
     }
@@ -119,7 +128,7 @@ impl<'a> Cursor<'a> {
             let stops = block.string_stops();
             let plain = stops.trailing_zeros() as usize;
             let end = out.len() + plain;
-            out.extend_from_slice(block.bytes());
+            out.extend_from_slice(&block.bytes());
             out.truncate(end);
             self.at += plain;
             if stops == 0 {
@@ -129,7 +138,7 @@ impl<'a> Cursor<'a> {
                 self.at += 1;
                 return Ok(unicode);
             }
-            match self.escape()? {
+            match self.aside(Self::escape)? {
                 Some(ascii) if ascii.is_ascii() => out.push(ascii as u8),
                 Some(other) => out.extend_from_slice(other.encode_utf8(&mut [0; 4]).as_bytes()),
                 None => unicode = Unicode::Broken,
@@ -150,7 +159,7 @@ impl<'a> Cursor<'a> {
             return Ok(Some(&self.bytes[start + 1..self.at - 1]));
         }
         self.at = start;
-        self.escaped_string(scratch)
+        self.aside(|cursor| cursor.escaped_string(scratch))
     }
 
     #[inline(never)]
@@ -163,7 +172,7 @@ impl<'a> Cursor<'a> {
     pub fn skip_string(&mut self) -> Parsed<()> {
         self.at += 1;
         while self.string_stop() != b'"' {
-            self.escape()?;
+            self.aside(Self::escape)?;
         }
         self.at += 1;
         Ok(())
@@ -243,28 +252,35 @@ impl<'a> Cursor<'a> {
     pub fn next_member<T: Copy + Default>(
         &mut self,
         keys: &mut Keys<T>,
-        previous: &mut KeyId,
+        previous: &mut GapId,
         scratch: &mut Vec<u8>,
         resolve: impl FnOnce(&str) -> T,
     ) -> Parsed<Option<T>> {
-        let (start, ahead) = (self.at, Block::at(self.bytes, self.at));
-        if let Some((key, meaning, distance)) = keys.guess(*previous, ahead) {
-            (*previous, self.at) = (key, start + distance);
+        if let Some((meaning, length)) = keys.recognise(previous, Block::at(self.bytes, self.at)) {
+            self.at += length;
             return Ok(Some(meaning));
         }
-        if !self.next_item(*previous == KeyId::START, b'}')? {
+        let start = self.at;
+        if !self.next_item(*previous == GapId::START, b'}')? {
             return Ok(None);
         }
-        let (key, meaning) = match self.key(scratch)?.0 {
-            Some(name) => keys.find(name).unwrap_or_else(|| {
-                let meaning = resolve(&String::from_utf8_lossy(name));
-                (keys.add(name, meaning), meaning)
-            }),
-            None => (KeyId::UNKNOWN, T::default()),
-        };
-        keys.learn(*previous, ahead, self.at - start, key, meaning);
-        *previous = key;
+        let before = *previous;
+        let (gap, meaning) = self.aside(|cursor| cursor.new_member(start, keys, before, scratch, resolve))?;
+        *previous = gap;
         Ok(Some(meaning))
+    }
+
+    #[inline(never)]
+    fn new_member<T: Copy + Default>(
+        &mut self,
+        start: usize,
+        keys: &mut Keys<T>,
+        previous: GapId,
+        scratch: &mut Vec<u8>,
+        resolve: impl FnOnce(&str) -> T,
+    ) -> Parsed<(GapId, T)> {
+        let meaning = self.key(scratch)?.0.map(|name| keys.meaning(name, resolve)).unwrap_or_default();
+        Ok((keys.learn(previous, Block::at(self.bytes, start), self.at - start, meaning), meaning))
     }
 
     /// Checks and passes any value that lies inside `depth` brackets.
@@ -273,13 +289,18 @@ impl<'a> Cursor<'a> {
         match self.token() {
             b'"' => self.skip_string(),
             b'n' => self.word(b"null"),
-            b'{' | b'[' => self.skip_nested(depth),
+            b'{' | b'[' => self.aside(|cursor| cursor.skip_nested(depth)),
             _ => self.bare().map(drop),
         }
     }
 
     #[inline(never)]
     fn skip_nested(&mut self, depth: usize) -> Parsed<()> {
+        self.aside(|cursor| cursor.skip_items(depth))
+    }
+
+    #[inline(always)]
+    fn skip_items(&mut self, depth: usize) -> Parsed<()> {
         let close = if self.peek() == b'{' { b'}' } else { b']' };
         self.open(depth)?;
         let mut first = true;

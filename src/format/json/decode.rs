@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::cursor::{Cursor, Malformed, Parsed, Unicode, append_value};
 use super::framing::{malformed_end, seek_record};
 use crate::error::Result;
-use crate::format::keys::KeyId;
+use crate::format::keys::GapId;
 use crate::format::rows::{Builder, Cause, Fields, FileContext, Fit, Rows, Scope, Sink, Target, Values};
 use crate::format::text::Chunk;
 use crate::schema::write_json_string;
@@ -50,7 +50,7 @@ fn record(
     rows.start_record();
     let row = rows.len();
     let mut decoder = Decoder { sink: &mut rows.sink, file: &rows.file, conventions, value_tag, scratch };
-    let end = decoder.members(*cursor, &mut rows.fields, row, 0);
+    let end = decoder.members(cursor.bytes, cursor.at, &mut rows.fields, row, 0);
     cursor.at = end.inspect_err(|_| rows.abandon_record())?;
     Ok(())
 }
@@ -65,7 +65,7 @@ enum Placed {
     NotAll,
 }
 
-/// Calls that are not inlined take the cursor by value and return where it ends, so that it stays in registers.
+/// Calls that are not inlined take the cursor's parts and return where it ends, so that it stays in registers.
 struct Decoder<'a> {
     sink: &'a mut Sink,
     file: &'a FileContext,
@@ -76,12 +76,14 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     #[inline(never)]
-    fn members(&mut self, mut cursor: Cursor<'_>, fields: &mut Fields, row: usize, depth: usize) -> Parsed<usize> {
+    fn members(&mut self, bytes: &[u8], at: usize, fields: &mut Fields, row: usize, depth: usize) -> Parsed<usize> {
+        let mut cursor = Cursor { bytes, at };
         cursor.open(depth)?;
-        let (object, mut previous) = (fields.objects, KeyId::START);
+        let (object, mut previous) = (fields.objects, GapId::START);
         let mut variants = Vec::new();
         loop {
-            let (before, rescued) = (cursor, self.sink.rescue.len());
+            let (start, rescued) = (cursor.at, self.sink.rescue.len());
+            let before = || Cursor { bytes, at: start };
             let next =
                 cursor.next_member(&mut fields.keys, &mut previous, self.scratch, |name| fields.names.resolve(name))?;
             let Some(target) = next else { break };
@@ -91,14 +93,14 @@ impl Decoder<'_> {
             {
                 let placed = self.value(&mut cursor, &mut member.builder, row, depth + 1)?;
                 if placed != Placed::All {
-                    self.rescue(before, cursor.at, placed, rescued, (fields.node, object))?;
+                    self.rescue(before(), cursor.at, placed, rescued, (fields.node, object))?;
                 }
             } else {
                 cursor.skip_value(depth + 1)?;
                 match target {
                     // The column's own spelling may still come, and has first claim.
-                    Target::Variant(index) if !self.sink.case_sensitive => variants.push((index, before)),
-                    _ => self.homeless(before, cursor.at, target, fields)?,
+                    Target::Variant(index) if !self.sink.case_sensitive => variants.push((index, before())),
+                    _ => self.homeless(before(), cursor.at, target, fields)?,
                 }
             }
         }
@@ -225,12 +227,12 @@ impl Decoder<'_> {
             }
             (Values::List(..) | Values::Map(..) | Values::Struct(_), _) => {
                 let placed;
-                (cursor.at, placed) = self.nested(*cursor, builder, row, depth)?;
+                (cursor.at, placed) = self.nested(cursor.bytes, cursor.at, builder, row, depth)?;
                 return Ok(placed);
             }
             _ => {
                 let fit;
-                (cursor.at, fit) = self.scalar(*cursor, builder, row, depth)?;
+                (cursor.at, fit) = self.scalar(cursor.bytes, cursor.at, builder, row, depth)?;
                 fit
             }
         };
@@ -240,11 +242,13 @@ impl Decoder<'_> {
     #[inline(never)]
     fn scalar(
         &mut self,
-        mut cursor: Cursor<'_>,
+        bytes: &[u8],
+        at: usize,
         builder: &mut Builder,
         row: usize,
         depth: usize,
     ) -> Parsed<(usize, Fit)> {
+        let mut cursor = Cursor { bytes, at };
         let (text, spelling) = match cursor.peek() {
             b'"' => (cursor.string(self.scratch)?, Spelling::Quoted),
             b'{' | b'[' => (cursor.skip_value(depth).map(|()| None)?, Spelling::Bare),
@@ -263,18 +267,20 @@ impl Decoder<'_> {
     #[inline(never)]
     fn nested(
         &mut self,
-        mut cursor: Cursor<'_>,
+        bytes: &[u8],
+        at: usize,
         builder: &mut Builder,
         row: usize,
         depth: usize,
     ) -> Parsed<(usize, Placed)> {
+        let mut cursor = Cursor { bytes, at };
         let (start, rescued, mut placed) = (cursor.at, self.sink.rescue.len(), Placed::All);
         let Builder { values, valid, node, .. } = builder;
         match (values, cursor.peek(), self.value_tag) {
             (Values::Struct(fields), b'{', _) => {
                 valid.set(row, true);
                 fields.objects += 1;
-                cursor.at = self.members(cursor, fields, row, depth)?;
+                cursor.at = self.members(cursor.bytes, cursor.at, fields, row, depth)?;
                 if self.sink.rescue.len() > rescued {
                     placed = Placed::SomeMembers;
                 }
@@ -286,7 +292,7 @@ impl Decoder<'_> {
                 object.extend([b":", &cursor.bytes[start..cursor.at], b"}"].concat());
                 valid.set(row, true);
                 fields.objects += 1;
-                self.members(Cursor { bytes: &object, at: 0 }, fields, row, depth)?;
+                self.members(&object, 0, fields, row, depth)?;
                 if self.sink.rescue.len() > rescued {
                     placed = Placed::SomeMembers;
                 }
@@ -315,7 +321,7 @@ impl Decoder<'_> {
             (Values::Map(lengths, pair), b'{', _) => {
                 valid.set(row, true);
                 let (first_entry, mut count) = (lengths.total, 0);
-                let result = self.entries(&mut cursor, pair, first_entry, &mut count, *node, depth);
+                let result = cursor.aside(|cursor| self.entries(cursor, pair, first_entry, &mut count, *node, depth));
                 lengths.close(row, first_entry + count);
                 placed = result?;
             }

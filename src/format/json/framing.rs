@@ -36,6 +36,14 @@ fn holds_records(mut cursor: Cursor<'_>) -> bool {
     true
 }
 
+/// Whether a file that starts so is one array of records, which must then close.
+pub fn starts_array(bytes: &[u8]) -> bool {
+    let mut cursor = Cursor { bytes, at: 0 };
+    cursor.token() == b'['
+        && holds_records(cursor)
+        && !bytes[..line_end(bytes, cursor.at)].trim_ascii_end().ends_with(b"]")
+}
+
 fn line_end(bytes: &[u8], from: usize) -> usize {
     memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(bytes.len(), |distance| from + distance)
 }
@@ -58,13 +66,30 @@ pub fn malformed_end(bytes: &[u8], start: usize) -> usize {
     let blanks = bytes[..start].iter().rev().take_while(is_blank).count();
     let starts_line = bytes[..start - blanks].last().is_some_and(|byte| matches!(byte, b'\n' | b'\r'));
     let indent = if starts_line { blanks } else { 0 };
+    let mut is_in_array = false;
     loop {
+        let last = bytes[start..end].trim_ascii_end().last();
+        is_in_array |= last == Some(&b'[');
         let line = end + bytes[end..].iter().take_while(|byte| matches!(byte, b'\n' | b'\r')).count();
         let depth = bytes[line..].iter().take_while(is_blank).count();
         match bytes.get(line + depth) {
             Some(_) if depth > indent => end = line_end(bytes, line),
             Some(b'"') if depth == indent => end = line_end(bytes, line),
             Some(b'}') if depth == indent => return line + depth + 1,
+            // Unindented elements of one of its arrays have commas between them, which lines of records lack.
+            Some(b'{' | b']') if is_in_array && depth == indent => {
+                let next_end = line_end(bytes, line);
+                if last != Some(&b',')
+                    && !bytes[line..next_end].trim_ascii_end().ends_with(b",")
+                    && bytes[line + depth] != b']'
+                {
+                    return end;
+                }
+                if last == Some(&b'}') && bytes[line + depth] == b'{' {
+                    return end;
+                }
+                end = next_end;
+            }
             _ => return end,
         }
     }
@@ -135,7 +160,8 @@ fn pass_record(cursor: &mut Cursor<'_>) -> usize {
     after.token();
     // A number or an escape that the chunk cuts short fails where it starts, not where the chunk ends.
     let cut_token = cursor.bytes[after.at..].iter().take_while(|byte| !b"\n\r,{}".contains(byte)).count();
-    after.at + cut_token + 2
+    let is_cut_in_array = cursor.bytes[start..cursor.at].contains(&b'[') && after.at > line_end(cursor.bytes, start);
+    (after.at + cut_token + 2).max(if is_cut_in_array { line_end(cursor.bytes, after.at) } else { 0 })
 }
 
 /// The ends of the records that no text after `bytes` could change.

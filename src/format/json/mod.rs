@@ -6,5 +6,5 @@ mod framing;
 mod observe;
 
 pub use decode::{decode, decode_record};
-pub use framing::{is_record_boundary, last_record_boundary};
+pub use framing::{is_record_boundary, last_record_boundary, starts_array};
 pub use observe::{Memory, Sight, observe, observe_record, observe_value};

@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, Parsed};
 use super::framing::{malformed_end, seek_record};
-use crate::format::keys::{KeyId, Keys};
+use crate::format::keys::{GapId, Keys};
 use crate::format::text::Chunk;
 use crate::schema::{MAX_TYPE_DEPTH, Members, Place, Policy, Shape, Typing};
 use crate::value::{Conventions, Origin, Spelling};
@@ -57,7 +57,7 @@ fn observe_records(chunk: &Chunk, sight: &Sight<'_>, caution: Caution) -> Parsed
     let mut cursor = Cursor { bytes: &chunk.bytes, at: chunk.at };
     while seek_record(&mut cursor) {
         cursor.at = if cursor.peek() == b'{' && (caution == Caution::Trust || { cursor }.skip_value(0).is_ok()) {
-            observer.members(cursor, members.get_or_insert_default(), &mut memory, 0)?
+            observer.members(cursor.bytes, cursor.at, members.get_or_insert_default(), &mut memory, 0)?
         } else {
             malformed_end(cursor.bytes, cursor.at)
         };
@@ -67,7 +67,7 @@ fn observe_records(chunk: &Chunk, sight: &Sight<'_>, caution: Caution) -> Parsed
 
 /// Adds a record of another format, from its well-formed JSON form.
 pub fn observe_record(json: &[u8], members: &mut Members, memory: &mut Memory, sight: &Sight<'_>) {
-    let _ = Observer { sight, scratch: Vec::new() }.members(Cursor { bytes: json, at: 0 }, members, memory, 0);
+    let _ = Observer { sight, scratch: Vec::new() }.members(json, 0, members, memory, 0);
 }
 
 /// Adds one well-formed value of a column.
@@ -84,13 +84,15 @@ impl Observer<'_> {
     #[inline(never)]
     fn members(
         &mut self,
-        mut cursor: Cursor<'_>,
+        bytes: &[u8],
+        at: usize,
         members: &mut Members,
         memory: &mut Memory,
         depth: usize,
     ) -> Parsed<usize> {
+        let mut cursor = Cursor { bytes, at };
         cursor.open(depth)?;
-        let (keys, mut previous) = (memory.keys.get_or_insert_default(), KeyId::START);
+        let (keys, mut previous) = (memory.keys.get_or_insert_default(), GapId::START);
         loop {
             let place = Place { position: self.sight.place.position + cursor.at as u64, ..self.sight.place };
             let resolve =
@@ -118,8 +120,11 @@ impl Observer<'_> {
                 shape.scalars.add_text();
                 cursor.skip_value(depth)?;
             }
-            b'{' => cursor.at = self.members(*cursor, shape.members.get_or_insert_default(), memory, depth)?,
-            b'[' => cursor.at = self.elements(*cursor, shape, memory, depth)?,
+            b'{' => {
+                cursor.at =
+                    self.members(cursor.bytes, cursor.at, shape.members.get_or_insert_default(), memory, depth)?
+            }
+            b'[' => cursor.at = self.elements(cursor.bytes, cursor.at, shape, memory, depth)?,
             _ if shape.scalars.is_text() => cursor.skip_value(depth)?,
             b'"' => match cursor.string(&mut self.scratch)? {
                 Some(text) => shape.scalars.add(text, strings, Origin::Inferred, conventions),
@@ -139,11 +144,13 @@ impl Observer<'_> {
     #[inline(never)]
     fn elements(
         &mut self,
-        mut cursor: Cursor<'_>,
+        bytes: &[u8],
+        at: usize,
         shape: &mut Shape,
         memory: &mut Memory,
         depth: usize,
     ) -> Parsed<usize> {
+        let mut cursor = Cursor { bytes, at };
         let (shape, memory) = (shape.element.get_or_insert_default(), memory.element.get_or_insert_default());
         let mut first = true;
         cursor.open(depth)?;

@@ -14,6 +14,7 @@ use super::fields::Fields;
 use super::notes::{NodeId, Nodes};
 use super::slots::{Bits, Lengths, Slots, Texts};
 use crate::error::{Result, fail};
+use crate::format::block::append;
 use crate::schema::{ColumnPath, Step, Type};
 use crate::unchecked::string_array;
 use crate::value::{self, Conventions, Number, Origin, Spelling};
@@ -95,7 +96,7 @@ impl Builder {
         Fit::Whole
     }
 
-    /// Stores a number in a numeric column.
+    /// Stores a number in an integer, DOUBLE or DECIMAL column.
     #[inline(always)]
     pub fn put_number(&mut self, row: usize, number: Number<'_>) -> Fit {
         let stored = match &mut self.values {
@@ -103,15 +104,32 @@ impl Builder {
                 number.to_integer().filter(|value| range.contains(value)).map(|value| *slots.slot(row) = value)
             }
             Values::Double(slots) => number.to_double(self.origin).map(|value| *slots.slot(row) = value),
-            Values::Float(slots) => {
-                number.to_double(self.origin).and_then(value::narrow_to_float).map(|value| *slots.slot(row) = value)
-            }
             Values::Decimal { unscaled, precision, scale } => {
                 number.to_decimal(*precision, *scale).map(|value| *unscaled.slot(row) = value)
             }
             _ => None,
         };
         self.mark(row, stored)
+    }
+
+    /// The quick part of [`Self::put`], for text that lies in a larger buffer and so can be read a word at a time.
+    #[inline(always)]
+    pub fn put_plain(&mut self, row: usize, bytes: &[u8], range: Range<usize>, decimal_mark: u8) -> bool {
+        match &mut self.values {
+            Values::Skipped => true,
+            Values::Text(texts) => {
+                append(&mut texts.bytes, bytes, range);
+                texts.close(row);
+                self.valid.set(row, true);
+                true
+            }
+            Values::Integer(..) | Values::Double(_) => {
+                Number::scan(&bytes[range.start..], decimal_mark).is_some_and(|number| {
+                    number.len() == range.len() && !number.is_padded() && self.put_number(row, number) == Fit::Whole
+                })
+            }
+            _ => false,
+        }
     }
 
     /// Stores a scalar, if it converts without loss. `text` must be UTF-8.
@@ -123,6 +141,11 @@ impl Builder {
                 texts.bytes.extend_from_slice(text);
                 texts.close(row);
                 Some(())
+            }
+            Values::Float(slots) if let Some(number) = conventions.number(text, spelling, self.origin) => {
+                let float =
+                    number.to_double(self.origin).and_then(|double| value::narrow_to_float(double, conventions.digits));
+                float.map(|value| *slots.slot(row) = value)
             }
             Values::Integer(..) | Values::Double(_) | Values::Float(_) | Values::Decimal { .. } => {
                 match conventions.number(text, spelling, self.origin) {

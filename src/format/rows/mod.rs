@@ -7,6 +7,7 @@ mod rescue;
 mod sink;
 mod slots;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -27,14 +28,17 @@ use crate::value::{Conventions, Origin, Spelling};
 
 /// A batch ends at this much input, which keeps it in the processor's cache until it is encoded.
 const BATCH_BYTES: usize = 2 << 20;
-/// A batch has at most this many cells, filled or not.
-const BATCH_CELLS: usize = 2 << 20;
+/// A batch has about this many cells at most, filled or not, for the same reason.
+const BATCH_CELLS: usize = 192 << 10;
 
-/// Whether drift is described, or only rescued.
+/// What becomes of drift, besides being rescued.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Watch {
     Nothing,
+    /// It is described.
     Drift,
+    /// It is an error in a wanted column, as the rescue column is not being kept.
+    Loss,
 }
 
 /// What a decoder makes, and by which rules.
@@ -126,7 +130,7 @@ impl Rows {
         let sink = Sink {
             rescue: Default::default(),
             notes: Default::default(),
-            takes_notes: layout.watch == Watch::Drift || layout.policy.rescue_column.is_none(),
+            takes_notes: layout.watch != Watch::Nothing || layout.policy.rescue_column.is_none(),
             rescue_column: layout.policy.rescue_column.clone(),
             case_sensitive: layout.read.case_sensitive,
         };
@@ -144,7 +148,7 @@ impl Rows {
             positions: Vec::new(),
             files: Vec::new(),
             input_bytes: 0,
-            max_rows: (BATCH_CELLS / leaves).max(64).min(layout.batch_rows),
+            max_rows: (BATCH_CELLS / leaves).max(512).min(layout.batch_rows),
             counts: Counts::default(),
             layout,
         }
@@ -193,6 +197,14 @@ impl Rows {
                 self.put_text(self.folder_targets[index], name, value.as_bytes(), &layout.read.conventions);
             }
         }
+    }
+
+    /// Stores the cell `bytes[range]` if it is plain text or a plain number for a free column, as most are.
+    #[inline(always)]
+    pub(super) fn put_plain(&mut self, column: u32, bytes: &[u8], range: Range<usize>, decimal_mark: u8) -> bool {
+        let row = self.len();
+        let member = &mut self.fields.members[column as usize];
+        member.seen_in != self.fields.objects && member.builder.put_plain(row, bytes, range, decimal_mark)
     }
 
     /// Gives the record an untyped value under `name`, which means `target`.
@@ -251,20 +263,20 @@ impl Rows {
         let Layout { policy, read, watch, .. } = &*self.layout;
         let place = Place { file: self.file.index, position };
         let sight = Sight::new(&read.conventions, self.strings, policy, place);
-        for note in &self.sink.notes.pending {
+        for (ordinal, note) in self.sink.notes.pending.iter().enumerate() {
             let node = &self.nodes.0[note.node as usize];
             if *watch == Watch::Drift {
-                self.findings.add(note, &self.sink.notes, node, place, &sight);
-            } else if matches!(note.cause, Cause::UnknownKey(_)) || note.node == 0 {
+                self.findings.add(note, &self.sink.notes, node, (place, ordinal), &sight);
+            } else if note.node == 0 || (*watch == Watch::Nothing && matches!(note.cause, Cause::UnknownKey(_))) {
                 self.counts.dropped_values += 1;
             } else {
+                let value = excerpt(&self.sink.notes.text[note.value.clone()]);
                 fail!(
                     Mismatch,
-                    "{}: the value {} does not fit `{}`, and schemaEvolutionMode 'none' has nowhere to keep it. Set \
-                     rescuedDataColumn, or choose another mode.",
+                    "{}: the value {value} does not fit `{}`. {}",
                     self.file.path,
-                    excerpt(&self.sink.notes.text[note.value.clone()]),
-                    node.path
+                    node.path,
+                    keeping_advice(policy)
                 );
             }
         }
@@ -300,10 +312,10 @@ impl Rows {
                 self.counts.dropped_rows += 1;
                 return Ok(());
             }
-            (OnMalformed::Keep, None) if *watch == Watch::Nothing => {
-                "Set rescuedDataColumn to keep it, or mode 'DROPMALFORMED' to drop it."
+            (OnMalformed::Keep, rescue) if *watch == Watch::Loss || (*watch == Watch::Nothing && rescue.is_none()) => {
+                format!("{} Or drop it with mode 'DROPMALFORMED'.", keeping_advice(policy))
             }
-            (OnMalformed::Fail, _) => "mode is 'FAILFAST'.",
+            (OnMalformed::Fail, _) => "mode is 'FAILFAST'.".to_owned(),
             (OnMalformed::Keep, _) => {
                 if *watch == Watch::Drift {
                     self.findings.malformed(text, Place { file: self.file.index, position });
@@ -350,6 +362,14 @@ impl Rows {
             positions,
             files: std::mem::take(&mut self.files),
         })
+    }
+}
+
+fn keeping_advice(policy: &Policy) -> String {
+    match &policy.rescue_column {
+        Some(name) => format!("The query leaves out {name}, so it would be lost. Select {name} too, or filter on it."),
+        None => "schemaEvolutionMode 'none' has nowhere to keep it. Set rescuedDataColumn, or choose another mode."
+            .to_owned(),
     }
 }
 

@@ -105,28 +105,28 @@ impl Findings {
     fn tally(
         &mut self,
         key: (NodeId, Topic),
-        place: Place,
+        (place, ordinal): (Place, usize),
         value: &[u8],
         start: impl FnOnce() -> (ColumnPath, Observed),
     ) -> &mut Tally {
         let tally = self.tallies.entry(key).or_insert_with(|| {
             let (path, observed) = start();
-            let finding = Finding { path, observed, rows: 0, first: place, example: excerpt(value) };
+            let finding = Finding { path, observed, rows: 0, first: place, ordinal, example: excerpt(value) };
             Tally { finding, last: None, observer: json::Memory::default(), declared: None }
         });
         if place < tally.finding.first {
-            (tally.finding.first, tally.finding.example) = (place, excerpt(value));
+            (tally.finding.first, tally.finding.ordinal, tally.finding.example) = (place, ordinal, excerpt(value));
         }
         tally.finding.rows += u64::from(tally.last.replace(place) != Some(place));
         tally
     }
 
     pub fn malformed(&mut self, text: &[u8], place: Place) {
-        self.tally((0, Topic::Malformed), place, text, || (ColumnPath::default(), Observed::Malformed));
+        self.tally((0, Topic::Malformed), (place, 0), text, || (ColumnPath::default(), Observed::Malformed));
     }
 
-    pub fn add(&mut self, note: &Note, notes: &Notes, node: &Node, place: Place, sight: &json::Sight<'_>) {
-        let value = &notes.text[note.value.clone()];
+    pub fn add(&mut self, note: &Note, notes: &Notes, node: &Node, at: (Place, usize), sight: &json::Sight<'_>) {
+        let (value, place) = (&notes.text[note.value.clone()], at.0);
         match &note.cause {
             Cause::UnknownKey(name) => {
                 let name = String::from_utf8_lossy(&notes.text[name.clone()]);
@@ -135,7 +135,7 @@ impl Findings {
                     return;
                 }
                 let tally =
-                    self.tally(key, place, value, || (node.path.field(&name), Observed::NewColumn(Shape::default())));
+                    self.tally(key, at, value, || (node.path.field(&name), Observed::NewColumn(Shape::default())));
                 if let Observed::NewColumn(shape) = &mut tally.finding.observed {
                     let strings = if note.is_untyped { Spelling::Untyped } else { sight.strings };
                     json::observe_value(value, shape, &mut tally.observer, &json::Sight { place, strings, ..*sight });
@@ -144,7 +144,7 @@ impl Findings {
             Cause::Mismatch => {
                 let start =
                     || (node.path.clone(), Observed::Mismatch { widenable: Scalars::default(), needs_string: false });
-                let tally = self.tally((note.node, Topic::Mismatch), place, value, start);
+                let tally = self.tally((note.node, Topic::Mismatch), at, value, start);
                 if let Observed::Mismatch { widenable, needs_string } = &mut tally.finding.observed {
                     match node.wider_for(value, sight.conventions) {
                         Some(alone) => widenable.merge(&alone),
@@ -153,7 +153,7 @@ impl Findings {
                 }
             }
             Cause::Surplus => {
-                self.tally((note.node, Topic::Surplus), place, value, || (node.path.clone(), Observed::Surplus));
+                self.tally((note.node, Topic::Surplus), at, value, || (node.path.clone(), Observed::Surplus));
             }
         }
     }

@@ -37,6 +37,8 @@ pub struct Chunker {
     text: Bytestream,
     buffer: Vec<u8>,
     ended: bool,
+    /// The last byte taken that is no blank and no semicolon.
+    pub last_symbol: u8,
     offset: u64,
     lines: Option<u64>,
     /// Keeps the buffer of a small file small.
@@ -51,6 +53,7 @@ impl Chunker {
             text,
             buffer: Vec::new(),
             ended: false,
+            last_symbol: 0,
             offset: 0,
             lines: (options.on_malformed == OnMalformed::Fail).then_some(0),
             stored_size,
@@ -106,6 +109,8 @@ impl Chunker {
             offset: self.offset,
             lines_before: self.lines,
         };
+        let mut symbols = chunk.bytes.iter().rev().filter(|byte| !byte.is_ascii_whitespace() && **byte != b';');
+        self.last_symbol = symbols.next().copied().unwrap_or(self.last_symbol);
         self.offset += size as u64;
         self.lines = self.lines.map(|lines| lines + count_lines(&chunk.bytes));
         chunk
@@ -116,8 +121,9 @@ impl Chunker {
         let mut size = self.chunk_size;
         loop {
             let (bytes, ended) = self.peek(size)?;
-            let available = bytes.len();
-            match if ended { Some(available) } else { last_boundary(bytes).filter(|end| *end > 0) } {
+            let available = bytes.len().min(size);
+            let is_last = ended && available == bytes.len();
+            match if is_last { Some(available) } else { last_boundary(&bytes[..available]).filter(|end| *end > 0) } {
                 Some(0) => return Ok(None),
                 Some(end) => return Ok(Some(self.take(end))),
                 None => size = self.larger(available)?,
