@@ -7,4 +7,6 @@ mod observe;
 
 pub use decode::{decode, decode_record};
 pub use framing::{is_record_boundary, last_record_boundary, starts_array};
-pub use observe::{Memory, Sight, observe, observe_record, observe_value};
+#[cfg(feature = "xml")]
+pub use observe::observe_record;
+pub use observe::{Memory, Sight, observe, observe_value};

@@ -66,6 +66,7 @@ fn observe_records(chunk: &Chunk, sight: &Sight<'_>, caution: Caution) -> Parsed
 }
 
 /// Adds a record of another format, from its well-formed JSON form.
+#[cfg(feature = "xml")]
 pub fn observe_record(json: &[u8], members: &mut Members, memory: &mut Memory, sight: &Sight<'_>) {
     let _ = Observer { sight, scratch: Vec::new() }.members(json, 0, members, memory, 0);
 }

@@ -5,4 +5,6 @@ pub mod lines;
 mod stream;
 
 pub use chunker::{Chunk, Chunker};
-pub use stream::{Bytestream, decompress, open_text};
+#[cfg(feature = "avro")]
+pub use stream::decompress;
+pub use stream::{Bytestream, open_text};

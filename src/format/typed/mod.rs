@@ -1,7 +1,13 @@
 //! Formats whose files declare their types, read by other crates into Arrow.
 
 mod access;
+#[cfg(feature = "avro")]
+mod avro;
 mod decode;
+#[cfg(any(feature = "avro", feature = "orc"))]
+mod leaves;
+#[cfg(feature = "orc")]
+mod orc;
 mod parquet;
 
 use std::io::Read;
@@ -40,12 +46,11 @@ fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Batches {
-    fn whole<E: std::error::Error + 'static>(
+    fn whole(
         schema: &Schema,
-        batches: impl Iterator<Item = Result<RecordBatch, E>> + Send + 'static,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Result<Vec<Self>> {
-        let batches = Box::new(batches.map(|batch| batch.map_err(unreadable)));
-        Ok(vec![Self { batches, record_type: record_type(schema)?, position: 0 }])
+        Ok(vec![Self { batches: Box::new(batches), record_type: record_type(schema)?, position: 0 }])
     }
 
     pub fn record_type(&self) -> &Type {
@@ -74,44 +79,11 @@ pub fn open(
         _ if file.size == 0 => Ok(Vec::new()),
         (Format::Parquet, FileInput::Random(access)) => parquet::open(access, wanted),
         #[cfg(feature = "orc")]
-        (Format::Orc, FileInput::Random(access)) => {
-            let builder =
-                orc_rust::ArrowReaderBuilder::try_new(access).map_err(unreadable)?.with_batch_size(BATCH_ROWS);
-            Batches::whole(&builder.schema(), builder.build())
-        }
+        (Format::Orc, FileInput::Random(access)) => orc::open(access),
         #[cfg(feature = "avro")]
-        (Format::Avro, FileInput::Stream(raw)) => avro(super::text::decompress(raw).map_err(unreadable)?),
+        (Format::Avro, FileInput::Stream(raw)) => avro::open(raw),
         _ => fail!(Unsupported, "Reading {0} files needs the cargo feature `{0}`.", format.name()),
     })
-}
-
-#[cfg(feature = "avro")]
-fn avro(raw: super::text::Bytestream) -> Result<Vec<Batches>> {
-    use parking_lot::Mutex;
-
-    /// Remembers the last bytes that pass. A whole file ends with its sync marker, and the reader takes a cut one
-    /// for a short one.
-    struct Tail(super::text::Bytestream, Arc<Mutex<Vec<u8>>>);
-    const MARKER: usize = 16;
-    impl Read for Tail {
-        fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-            let (read, mut tail) = (self.0.read(buffer)?, self.1.lock());
-            tail.extend_from_slice(&buffer[read.saturating_sub(MARKER)..read]);
-            let surplus = tail.len().saturating_sub(MARKER);
-            tail.drain(..surplus);
-            Ok(read)
-        }
-    }
-
-    let tail = Arc::default();
-    let source = std::io::BufReader::with_capacity(256 << 10, Tail(raw, Arc::clone(&tail)));
-    let reader =
-        arrow_avro::reader::ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(source).map_err(unreadable)?;
-    let (schema, marker) = (reader.schema(), reader.avro_header().sync());
-    let cut = move || {
-        (*tail.lock() != marker).then(|| Err(arrow::error::ArrowError::AvroError("the file is cut short".into())))
-    };
-    Batches::whole(&schema, reader.chain(std::iter::once_with(cut).flatten()))
 }
 
 fn binary_file(mut raw: impl Read + Send + 'static, file: &FileContext, limit: usize) -> Result<Vec<Batches>> {
@@ -126,5 +98,5 @@ fn binary_file(mut raw: impl Read + Send + 'static, file: &FileContext, limit: u
         ("length", Arc::new(Int64Array::from(vec![file.size as i64]))),
         ("content", Arc::new(BinaryArray::from_vec(vec![&content]))),
     ])?;
-    Batches::whole(&batch.schema(), std::iter::once(Ok::<_, crate::Error>(batch)))
+    Batches::whole(&batch.schema(), std::iter::once(Ok(batch)))
 }
