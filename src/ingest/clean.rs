@@ -17,7 +17,7 @@ use crate::options::CleanAction;
 use crate::scan::hash_of;
 use crate::store::{Location, check_format_version, found};
 
-const RETRY_AFTER: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_secs(600);
 const FILES_A_COMMIT: usize = 100_000;
 
 /// Kept in the zone, the one place that every reader of it can see.
@@ -71,6 +71,11 @@ impl Cleaner {
             folder.local()?.parent().map(|_| folder.follow(".."))
         });
         claims.splice(..0, above.skip(usize::from(zone.pattern().is_empty())).map(|folder| (folder, name_for(""))));
+        // And one that cleans a pattern takes files from a reader of the whole folder.
+        let part_claim = "_cloudfiles_cleaner_of_a_part.json".to_owned();
+        if zone.pattern().is_empty() {
+            claims.insert(0, (zone.root.clone(), part_claim.clone()));
+        }
         for (place, (folder, name)) in claims.iter().enumerate() {
             let is_own = place + 1 == claims.len();
             if is_own && cleaner.is_some() && folder.get(name).await?.is_none() {
@@ -97,6 +102,9 @@ impl Cleaner {
                     zone.root
                 );
             }
+        }
+        if cleaner.is_some() && !zone.pattern().is_empty() {
+            zone.root.create(&part_claim, serde_json::to_vec_pretty(&ours)?.into()).await?;
         }
         Ok(cleaner)
     }
@@ -197,8 +205,7 @@ impl Run {
                 marked.into_iter().map(async |record| (remove(&source.zone, destination, &record).await, record));
             let attempts: Vec<_> =
                 futures::stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(16).collect().await;
-            let records =
-                attempts.into_iter().filter_map(|(result, record)| self.record_attempt(result, record)).collect();
+            let records = attempts.into_iter().map(|(result, record)| self.record_attempt(result, record)).collect();
             self.commit_cleaned(records).await?;
         }
         Ok(())
@@ -208,36 +215,26 @@ impl Run {
     async fn mark(&mut self, due: Vec<FileRecord>) -> Result<Vec<FileRecord>> {
         let zone = &self.load.source.zone;
         let looks: Vec<_> = due.iter().map(|record| zone.stat(&record.file.path)).collect();
-        let now: Vec<_> = futures::stream::iter(looks).buffered(16).try_collect().await?;
-        let unchanged = due
-            .into_iter()
-            .zip(now)
-            .filter(|(record, now)| now.as_ref().is_none_or(|now| now.is_same_version(&record.file)));
-        let (fresh, mut marked): (Vec<_>, Vec<_>) =
-            unchanged.map(|(record, _)| record).partition(|record| record.state == FileState::Ingested);
-        marked.extend(
-            self.commit_cleaned(
-                fresh.into_iter().map(|record| FileRecord { state: FileState::Cleaning, ..record }).collect(),
-            )
-            .await?,
-        );
+        let now: Vec<_> = futures::stream::iter(looks).buffered(16).collect().await;
+        // One that cannot be looked at is marked too, and then fails as any other.
+        let has_changed = |record: &FileRecord, now: &Result<Option<SourceFile>>| matches!(now, Ok(Some(now)) if !now.is_same_version(&record.file));
+        let unchanged = due.into_iter().zip(now).filter(|(record, now)| !has_changed(record, now));
+        let (mut marked, fresh): (Vec<_>, Vec<_>) =
+            unchanged.map(|(record, _)| record).partition(|record| record.state == FileState::Cleaning);
+        let fresh = fresh.into_iter().map(|record| FileRecord { state: FileState::Cleaning, error: None, ..record });
+        marked.extend(self.commit_cleaned(fresh.collect()).await?);
         Ok(marked)
     }
 
-    fn record_attempt(&mut self, result: Result<bool>, record: FileRecord) -> Option<FileRecord> {
+    fn record_attempt(&mut self, result: Result<bool>, record: FileRecord) -> FileRecord {
         match result {
-            Ok(is_gone) => is_gone.then_some(FileRecord { state: FileState::Cleaned, error: None, ..record }),
+            Ok(true) => FileRecord { state: FileState::Cleaned, ..record },
+            Ok(false) => FileRecord { state: FileState::Ingested, ..record },
             Err(cause) => {
-                self.events.notice(format!(
-                    "cleanSource could not remove {}, and will try again: {cause}",
-                    self.describe(&record.file)
-                ));
-                self.cleaner.as_mut()?.pass_within(RETRY_AFTER);
-                (record.state != FileState::CleanFailed).then(|| FileRecord {
-                    state: FileState::CleanFailed,
-                    error: Some(cause.to_string()),
-                    ..record
-                })
+                let path = self.describe(&record.file);
+                self.events.notice(format!("cleanSource could not remove {path}, and will try again: {cause}"));
+                self.cleaner.iter_mut().for_each(|cleaner| cleaner.pass_within(RETRY_AFTER));
+                FileRecord { state: FileState::CleanFailed, error: Some(cause.to_string()), ..record }
             }
         }
     }

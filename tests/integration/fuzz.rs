@@ -55,7 +55,8 @@ async fn json_is_well_formed_just_when_serde_says_so() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn damaged_json_reads_the_same_in_any_chunks() {
-    for seed in seeds(25) {
+    // Seed 208 has a record whose end depends on text past a later one.
+    for seed in [208].into_iter().chain(seeds(25)) {
         let (zone, mut random) = (Zone::new(), Random::new(seed));
         let records = random.records(0, 150, seed as usize, 0.1);
         let framed = random.frame(&records);
@@ -63,10 +64,9 @@ async fn damaged_json_reads_the_same_in_any_chunks() {
         let options = "schema => 'id INT, a STRING, b ARRAY<STRUCT<a INT, c STRING>>, c STRUCT<b: DOUBLE>'";
         let whole = read(&zone, options).await;
         let chunk = 1 + random.below(300);
-        assert!(
-            read(&zone, &format!("{options}, chunkSize => {chunk}")).await == whole,
-            "seed {seed}, chunks of {chunk}"
-        );
+        let cut = read(&zone, &format!("{options}, chunkSize => {chunk}")).await;
+        let difference = whole.iter().flatten().zip(cut.iter().flatten()).find(|(whole, cut)| whole != cut);
+        assert!(cut == whole, "seed {seed}, chunks of {chunk}: {difference:#?}");
     }
 }
 

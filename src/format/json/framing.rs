@@ -164,10 +164,30 @@ fn pass_record(cursor: &mut Cursor<'_>) -> usize {
     (after.at + cut_token + 2).max(if is_cut_in_array { line_end(cursor.bytes, after.at) } else { 0 })
 }
 
-/// The ends of the records that no text after `bytes` could change.
+/// The ends of the records that no text after `bytes` could change, and past which no earlier record had to look.
 fn boundaries(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    let mut cursor = Cursor { bytes, at: 0 };
+    let (mut cursor, mut looked_at, mut awaits_object) = (Cursor { bytes, at: 0 }, 0, false);
     std::iter::from_fn(move || {
-        (seek_record(&mut cursor) && pass_record(&mut cursor) < bytes.len()).then_some(cursor.at)
+        loop {
+            let previous_end = cursor.at;
+            seek_record(&mut cursor).then_some(())?;
+            // A bracket counts as framing because of an object that may still be ahead.
+            awaits_object = cursor.peek() != b'{' && (awaits_object || bytes[previous_end..cursor.at].contains(&b'['));
+            let start = cursor.at;
+            let horizon = Some(pass_record(&mut cursor)).filter(|horizon| *horizon < bytes.len())?;
+            let is_plain = horizon < cursor.at || is_one_line_of_text(bytes, start..cursor.at);
+            let is_clear =
+                is_plain && !awaits_object && looked_at <= cursor.at + if horizon < cursor.at { 0 } else { 2 };
+            looked_at = looked_at.max(horizon);
+            if is_clear {
+                return Some(cursor.at);
+            }
+        }
     })
+}
+
+/// Whether a malformed record is a whole line that nothing after it could continue.
+fn is_one_line_of_text(bytes: &[u8], record: std::ops::Range<usize>) -> bool {
+    let is_whole_value = || Cursor { bytes: &bytes[..record.end], at: record.start }.skip_value(0).is_ok();
+    line_end(bytes, record.start) == record.end && (!matches!(bytes[record.start], b'{' | b'[') || is_whole_value())
 }
