@@ -7,7 +7,7 @@ use super::CsvOptions;
 use super::records::{Cell, Dialect, Records};
 use crate::error::excerpt;
 use crate::format::text::Chunker;
-use crate::format::text::lines::{last_line_end, next_line};
+use crate::format::text::lines::{last_line_end, line_end, next_line};
 use crate::schema::fold;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -177,8 +177,7 @@ impl Head {
 
 /// Passes the lines of `skipRows`, or Excel's `sep=;` line, whose separator it returns.
 fn skip_preamble(bytes: &[u8], options: &CsvOptions) -> (usize, Option<Vec<u8>>) {
-    let pass_line =
-        |at: usize| next_line(bytes, memchr::memchr2(b'\n', b'\r', &bytes[at..]).map_or(bytes.len(), |end| at + end));
+    let pass_line = |at: usize| next_line(bytes, line_end(bytes, at));
     let start = (0..options.skip_rows.unwrap_or(0).min(bytes.len())).fold(0, |at, _| pass_line(at));
     match bytes[start..] {
         [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] if SEPARATORS.contains(&separator) => {

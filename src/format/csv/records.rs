@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::format::block::Block;
-use crate::format::text::lines::{last_line_end, next_line};
+use crate::format::text::lines::{last_line_end, line_end, next_line};
 
 /// What DOS programs leave at the end of a file.
 const END_OF_FILE: u8 = 0x1a;
@@ -33,10 +33,6 @@ enum Quoted {
 pub struct Cell {
     pub range: Range<usize>,
     pub has_escapes: bool,
-}
-
-fn line_end(bytes: &[u8], from: usize) -> usize {
-    memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(bytes.len(), |distance| from + distance)
 }
 
 /// The first of `wanted` at or after `from`.

@@ -5,6 +5,7 @@
 //! the whole file.
 
 use super::cursor::Cursor;
+use crate::format::text::lines::line_end;
 
 /// Moves to the start of the next record, well formed or not. Returns false at the end.
 #[inline(always)]
@@ -42,10 +43,6 @@ pub fn starts_array(bytes: &[u8]) -> bool {
     cursor.token() == b'['
         && holds_records(cursor)
         && !bytes[..line_end(bytes, cursor.at)].trim_ascii_end().ends_with(b"]")
-}
-
-fn line_end(bytes: &[u8], from: usize) -> usize {
-    memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(bytes.len(), |distance| from + distance)
 }
 
 fn is_blank(byte: &&u8) -> bool {

@@ -8,6 +8,11 @@ use crate::format::Rows;
 
 pub const COLUMN: &str = "value";
 
+/// The next line break at or after `from`, or the end of `bytes`.
+pub fn line_end(bytes: &[u8], from: usize) -> usize {
+    memchr::memchr2(b'\n', b'\r', &bytes[from..]).map_or(bytes.len(), |distance| from + distance)
+}
+
 /// The end of the last line break that more text could not lengthen.
 pub fn last_line_end(bytes: &[u8]) -> Option<usize> {
     memchr::memrchr2(b'\n', b'\r', bytes.strip_suffix(b"\r").unwrap_or(bytes)).map(|at| at + 1)
@@ -33,8 +38,7 @@ pub fn decode(chunk: &mut Chunk, rows: &mut Rows) -> Result<()> {
     let layout = Arc::clone(&rows.layout);
     let (bytes, target) = (&chunk.bytes, rows.fields.names.resolve(COLUMN));
     while chunk.at < bytes.len() && !rows.is_full() {
-        let line_break = memchr::memchr2(b'\n', b'\r', &bytes[chunk.at..]).filter(|_| !layout.read.whole_text);
-        let end = line_break.map_or(bytes.len(), |length| chunk.at + length);
+        let end = if layout.read.whole_text { bytes.len() } else { line_end(bytes, chunk.at) };
         rows.start_record();
         rows.put_text(target, COLUMN, &bytes[chunk.at..end], &layout.read.conventions);
         rows.end_record(chunk.offset + chunk.at as u64, end - chunk.at)?;
